@@ -9,12 +9,13 @@ import structlog
 
 from reveil.actors.tasks import Tasks, background
 from reveil.actors.watch import Watch
-from reveil.broker import alarms, links, undelivered
 from reveil.broker.broker import Broker
-from reveil.broker.due import DueItem
-from reveil.broker.outbox import Outbox, Progress, decode
-from reveil.broker.permits import PATIENCE, Permits
-from reveil.broker.retries import backoff
+from reveil.broker.queues import undelivered
+from reveil.broker.queues.due import DueItem
+from reveil.broker.queues.outbox import Outbox, Progress, decode
+from reveil.broker.queues.permits import PATIENCE, Permits
+from reveil.broker.servers.retries import backoff
+from reveil.broker.state import alarms, links
 from reveil.config.agent import Agent
 from reveil.config.alarm import Alarm
 from reveil.config.calling import cause_of

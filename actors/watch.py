@@ -2,8 +2,9 @@
 
 import asyncio
 
-from reveil.broker import alarms, timers
 from reveil.broker.broker import Broker
+from reveil.broker.queues import timers
+from reveil.broker.state import alarms
 from reveil.config.alarm import Alarm
 
 

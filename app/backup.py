@@ -13,14 +13,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from reveil.broker import archive
-from reveil.broker.archive import Chunk, Key, Manifest, Object, Record, Stream
+from reveil.broker.backup import archive
+from reveil.broker.backup.archive import Chunk, Key, Manifest, Object, Record, Stream
+from reveil.broker.backup.copies import Holdings, load_keys, load_objects
+from reveil.broker.backup.snapshots import restore_snapshot, take_snapshot
 from reveil.broker.broker import RESTORING, Broker, Servers, connect_servers
-from reveil.broker.copies import Holdings, load_keys, load_objects
-from reveil.broker.fitness import refuse_unsafe
 from reveil.broker.keys import agents_key
-from reveil.broker.snapshots import restore_snapshot, take_snapshot
-from reveil.broker.streams import replicas
+from reveil.broker.servers.fitness import refuse_unsafe
+from reveil.broker.servers.streams import replicas
 from reveil.config.errors import ConfigError, ConflictError, InvalidInputError
 from reveil.config.records import FORMAT
 from reveil.config.settings import Settings

@@ -7,8 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from reveil.broker import feed, intake
 from reveil.broker.broker import Broker, Servers, connect_servers
+from reveil.broker.inboxes import intake
+from reveil.broker.watching import feed
 from reveil.config.agent import Agent
 from reveil.config.errors import ConfigError, InvalidInputError
 from reveil.config.events import Attachment

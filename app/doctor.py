@@ -8,12 +8,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from reveil.broker import fitness
-from reveil.broker.bucket import find_bucket
-from reveil.broker.nats import Nats, connect_nats
-from reveil.broker.pipeline import replicas_in_step
-from reveil.broker.redis import Redis, connect_redis
-from reveil.broker.streams import replicas
+from reveil.broker.servers import fitness
+from reveil.broker.servers.nats import Nats, connect_nats
+from reveil.broker.servers.pipeline import replicas_in_step
+from reveil.broker.servers.redis import Redis, connect_redis
+from reveil.broker.servers.streams import replicas
+from reveil.broker.storage.bucket import find_bucket
 from reveil.config.errors import ConfigError, ReveilError, UnavailableError
 from reveil.config.settings import Settings
 from reveil.discovery import with_local_servers

@@ -6,9 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from reveil.broker import scripts
 from reveil.broker.broker import Servers
 from reveil.broker.keys import clock_keys
+from reveil.broker.servers import scripts
 from reveil.config.errors import UnavailableError
 
 # Kubernetes gives a probe one second by default.

@@ -11,9 +11,9 @@ from reveil.actors.dispatcher import dispatcher_role
 from reveil.actors.tasks import background
 from reveil.actors.timer.role import timer_role
 from reveil.broker.broker import Broker, Servers, connect_servers
-from reveil.broker.bucket import BucketObjects
-from reveil.broker.expiry import expire_objects
-from reveil.broker.fitness import refuse_unsafe
+from reveil.broker.servers.fitness import refuse_unsafe
+from reveil.broker.storage.bucket import BucketObjects
+from reveil.broker.storage.expiry import expire_objects
 from reveil.config.agent import Agent
 from reveil.config.errors import ConfigError
 from reveil.config.settings import GATEWAY_PORT, Settings

@@ -16,8 +16,9 @@ from typing import Any
 import msgspec
 
 from reveil import Agent, Client, RunEnded
-from reveil.broker import requests, timers
 from reveil.broker.change import Change, Command, dump
+from reveil.broker.queues import timers
+from reveil.broker.state import requests
 from reveil.config.names import Address, new_id
 from reveil.config.records import DeadLetter, Request, Timer
 from reveil.testing import Testbed, throwaway_servers

@@ -6,15 +6,15 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Self
 
-from reveil.broker import scripts
-from reveil.broker.bells import Bells
-from reveil.broker.bucket import Bucket, BucketObjects, find_bucket
 from reveil.broker.change import Change
 from reveil.broker.keys import AgentKeys, agents_key
-from reveil.broker.nats import Nats, connect_nats
-from reveil.broker.objects import StreamObjects
-from reveil.broker.redis import Redis, connect_redis
-from reveil.broker.streams import ensure_consumer, ensure_streams
+from reveil.broker.queues.bells import Bells
+from reveil.broker.servers import scripts
+from reveil.broker.servers.nats import Nats, connect_nats
+from reveil.broker.servers.redis import Redis, connect_redis
+from reveil.broker.servers.streams import ensure_consumer, ensure_streams
+from reveil.broker.storage.bucket import Bucket, BucketObjects, find_bucket
+from reveil.broker.storage.objects import StreamObjects
 from reveil.broker.subjects import Subjects
 from reveil.config.errors import ConfigError
 from reveil.config.records import FORMAT

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from reveil.broker import outbox, timers
 from reveil.broker.broker import Broker
 from reveil.broker.change import Ring
 from reveil.broker.keys import ShardKeys
-from reveil.broker.scripts import Script
+from reveil.broker.queues import outbox, timers
+from reveil.broker.servers.scripts import Script
 from reveil.config.agent import Agent
 from reveil.config.seams import NATS
 

@@ -2,7 +2,7 @@
 
 from support import make_agent, until
 
-from reveil.broker import links
+from reveil.broker.state import links
 from reveil.testing import call, last_text, say, tool_results
 
 ROLES = ("agent", "timer", "dispatcher", "gateway")

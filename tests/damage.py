@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from support import Gate, make_agent, until
 
-from reveil.broker import inbox_stream
+from reveil.broker.inboxes import inbox_stream
 from reveil.local import LocalServers
 from reveil.testing import FunctionModel, Testbed, last_text, say
 

@@ -4,7 +4,7 @@ import pytest
 from support import make_agent, publish_raw, texts, until, write
 
 from reveil import Drop, Keep
-from reveil.broker.objects import StreamObjects
+from reveil.broker.storage.objects import StreamObjects
 from reveil.config.errors import UnavailableError
 
 LARGE = b"?" * 20_000

@@ -2,7 +2,7 @@ import asyncio
 
 from support import claimed, make_agent, until, write
 
-from reveil.broker.reader import Reader
+from reveil.broker.inboxes.reader import Reader
 
 
 async def test_an_inbox_whose_every_read_is_overtaken_by_news_still_gets_a_run(

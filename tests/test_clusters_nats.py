@@ -8,7 +8,7 @@ from support import Gate, make_agent, texts, until, write
 
 from reveil import ConfigError
 from reveil.broker.broker import connect_servers
-from reveil.broker.streams import stream_names
+from reveil.broker.servers.streams import stream_names
 from reveil.testing import Testbed, last_text, say
 
 

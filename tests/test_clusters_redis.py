@@ -10,10 +10,10 @@ from support import in_turn, keys_of, make_agent, texts, until, write
 
 from reveil import ConfigError, Settings
 from reveil.backup import back_up
-from reveil.broker import scripts
 from reveil.broker.change import Change
-from reveil.broker.cluster import slot_of
-from reveil.broker.redis import connect_redis
+from reveil.broker.servers import scripts
+from reveil.broker.servers.cluster import slot_of
+from reveil.broker.servers.redis import connect_redis
 from reveil.doctor import diagnose
 from reveil.testing import Testbed, call, last_text, result_text, say, tool_results
 

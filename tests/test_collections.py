@@ -12,7 +12,7 @@ from mocks.peers import http_server, post
 from processes import Reveil
 from stripe import WebhookSignature
 
-from reveil.broker.sealing import new_key
+from reveil.broker.secrets.sealing import new_key
 from reveil.local import free_port
 from reveil.runtime import DEFAULT_ROLES
 from reveil.testing import call, last_text, say

@@ -8,8 +8,8 @@ import pytest
 from support import codes, make_agent, outcomes, texts, whole, write
 
 from reveil import Budget
-from reveil.broker import scripts
-from reveil.broker.redis import Redis
+from reveil.broker.servers import scripts
+from reveil.broker.servers.redis import Redis
 from reveil.config.errors import FencedOutError
 from reveil.config.money import NANOS, PRICES, Usage
 from reveil.testing import ApiError, MessagesServer, call, reply, say

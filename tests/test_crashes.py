@@ -7,8 +7,8 @@ from itertools import chain
 import pytest
 from support import keys_of, make_agent, write
 
-from reveil.broker import scripts
-from reveil.broker.redis import Redis
+from reveil.broker.servers import scripts
+from reveil.broker.servers.redis import Redis
 from reveil.config.errors import FencedOutError
 from reveil.testing import Testbed, call, say
 

@@ -7,7 +7,7 @@ from processes import Reveil, finished
 from support import in_turn, keys_of, make_agent
 
 from reveil import ConfigError, InvalidInputError, NotFoundError, ProxyError, Stored
-from reveil.broker.sealing import new_key
+from reveil.broker.secrets.sealing import new_key
 from reveil.local.ports import free_port
 from reveil.testing import call, say
 

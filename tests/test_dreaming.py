@@ -6,9 +6,9 @@ from support import Gate, in_turn, keys_of, make_agent, until, whole, write
 from test_memory import NOTES, create, stored
 
 from reveil import Budget, Dreaming, InvalidInputError
-from reveil.broker.memory import INSTRUCTIONS
-from reveil.broker.memory_undo import revert
-from reveil.broker.memory_upkeep import tidy
+from reveil.broker.memories.memory import INSTRUCTIONS
+from reveil.broker.memories.memory_undo import revert
+from reveil.broker.memories.memory_upkeep import tidy
 from reveil.testing import call, reply, say, tool_results, tool_use
 
 OTHER = "/memories/other.md"

@@ -4,7 +4,7 @@ from gateways import caller, feed
 from support import in_turn, make_agent, write
 
 from reveil import ToolError
-from reveil.broker.presence import LIFE_SECONDS, Mark
+from reveil.broker.state.presence import LIFE_SECONDS, Mark
 from reveil.runtime import ALL_ROLES
 from reveil.testing import call, say
 

@@ -12,7 +12,7 @@ from support import Gate, make_agent, texts, until
 
 from reveil import ConfigError, Settings, serve
 from reveil.actors.gateway.inlet import SourceInlet
-from reveil.broker.sources import Lease
+from reveil.broker.state.sources import Lease
 from reveil.config.errors import FencedOutError
 from reveil.config.sources import Poller, UnauthenticError, Webhook
 from reveil.local import gateway, ports

@@ -13,8 +13,8 @@ import pytest
 from histories import STOPS, History
 from support import claimed, in_turn, make_agent, texts, write
 
-from reveil.broker import scripts
-from reveil.broker.redis import Redis
+from reveil.broker.servers import scripts
+from reveil.broker.servers.redis import Redis
 from reveil.config.errors import FencedOutError
 from reveil.testing import ApiError, MessagesServer, Testbed, call, reply, say
 

@@ -16,7 +16,7 @@ from support import keys_of, make_agent, write
 
 from reveil import InvalidInputError, OutboundMessage, Schedule
 from reveil.actors.gateway.asgi import RefusedError
-from reveil.broker import outbox
+from reveil.broker.queues import outbox
 from reveil.config.names import new_id
 from reveil.http import buckets
 from reveil.runtime import ALL_ROLES

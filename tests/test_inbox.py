@@ -16,7 +16,7 @@ from support import (
 )
 
 from reveil import InvalidInputError
-from reveil.broker import dead
+from reveil.broker.inboxes import dead
 from reveil.testing import FunctionModel, call, last_text, say
 
 

@@ -5,7 +5,7 @@ from chatting import link
 from support import keys_of, make_agent, write
 
 from reveil import Channel, InvalidInputError, NotFoundError
-from reveil.broker import links
+from reveil.broker.state import links
 from reveil.config.records import Profile
 
 

@@ -2,7 +2,7 @@ import pytest
 from support import in_turn, keys_of, make_agent, whole, write
 
 from reveil import Limits
-from reveil.broker import memory
+from reveil.broker.memories import memory
 from reveil.testing import call, last_text, reply, say, tool_results, tool_use
 
 NOTES = "/memories/notes.md"

@@ -6,7 +6,7 @@ from support import in_turn, make_agent
 from test_memory import NOTES
 
 from reveil import InvalidInputError, NotFoundError
-from reveil.broker import conversations, ranking
+from reveil.broker.memories import conversations, ranking
 from reveil.testing import call, result_text, say, tool_results
 
 PASSAGES = {

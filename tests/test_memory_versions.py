@@ -7,8 +7,8 @@ from test_cli_operating import HOSTILE, reveil  # noqa: F401
 from test_memory import NOTES, create, stored, use
 
 from reveil import ConflictError, InvalidInputError, Limits, NotFoundError
-from reveil.broker import memory, memory_upkeep
-from reveil.broker.memory_upkeep import tidy
+from reveil.broker.memories import memory, memory_upkeep
+from reveil.broker.memories.memory_upkeep import tidy
 
 LARGE = "a line of notes\n" * 1000
 

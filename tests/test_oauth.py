@@ -16,7 +16,7 @@ from yarl import URL
 
 from reveil import ConfigError, FromEnv, OAuth, ProxyError, UnavailableError, serve
 from reveil.actors.agent.acting.egress import open_egress
-from reveil.broker.credentials import Slot
+from reveil.broker.secrets.credentials import Slot
 from reveil.config.passes import to_text
 from reveil.local.ports import free_port
 

@@ -50,7 +50,7 @@ async def test_reference_that_the_model_made_up_finds_nothing(objects):
 
 
 async def test_erase_removes_one_users_objects(objects, monkeypatch):
-    monkeypatch.setattr("reveil.broker.bucket._PAGE", 2)
+    monkeypatch.setattr("reveil.broker.storage.bucket._PAGE", 2)
     users = ["ada", "ada.b", "ada/b", "adam"]
     stored = [(u, await objects.put(u, b"x", keep=n < 3)) for u in users for n in range(6)]
     await objects.erase("ada")

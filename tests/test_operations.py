@@ -9,8 +9,8 @@ import pytest
 from support import in_turn, keys_of, make_agent, outcomes, texts, until, whole, write
 
 from reveil import Channel, InvalidInputError, NotFoundError, PostponeError, RunEnded, Schedule
-from reveil.broker import timers
 from reveil.broker.change import Change
+from reveil.broker.queues import timers
 from reveil.config.names import new_id
 from reveil.config.records import Timer
 from reveil.operations.journals import Step, steps_of

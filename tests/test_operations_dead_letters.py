@@ -7,7 +7,7 @@ import pytest
 from support import keys_of, make_agent, outcomes, publish_raw, texts, until, write
 
 from reveil import Channel, GiveUpError, InvalidInputError, NotFoundError
-from reveil.broker import timers
+from reveil.broker.queues import timers
 from reveil.operations.dead_letters import Tally
 from reveil.testing import FunctionModel, last_text, say
 

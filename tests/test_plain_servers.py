@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from support import in_turn, keys_of, make_agent
 
 from reveil import Context
-from reveil.broker import timers
+from reveil.broker.queues import timers
 from reveil.config.seams import CutOffError, Prompt
 from reveil.connectors.claude import Claude
 from reveil.testing import FunctionModel, call, last_text, say

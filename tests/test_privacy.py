@@ -13,20 +13,13 @@ from support import Gate, claimed, make_agent, publish_raw, texts, until, write
 from test_cli_operating import reveil  # noqa: F401
 
 from reveil import Alarm, Schedule
-from reveil.broker import (
-    credentials,
-    erasure,
-    export,
-    invitations,
-    links,
-    sealing,
-    sources,
-    traces,
-    workspaces,
-)
 from reveil.broker.keys import AgentKeys, UserKeys
-from reveil.broker.nats import Nats as Connection
-from reveil.broker.streams import stream_names
+from reveil.broker.privacy import erasure, export, traces
+from reveil.broker.secrets import credentials, invitations, sealing
+from reveil.broker.servers.nats import Nats as Connection
+from reveil.broker.servers.streams import stream_names
+from reveil.broker.state import links, sources
+from reveil.broker.storage import workspaces
 from reveil.config.channel import Channel
 from reveil.config.errors import GiveUpError, PostponeError, UnavailableError
 from reveil.config.names import Address
@@ -279,7 +272,7 @@ async def test_commands(bed, agent, reveil):  # noqa: F811
 
 
 def test_no_key_is_forgotten():
-    """If this fails, have broker/erasure.py and broker/export.py deal with the new key."""
+    """If this fails, have erasure.py and export.py deal with the new key."""
     keys = AgentKeys("n", "a")
     shard, own = keys.shards[0], keys.of(Address("ada", "thread"))
     exported = {name for _, names in export.SECTIONS.values() for name in names}
@@ -304,7 +297,9 @@ def test_no_key_is_forgotten():
 
 def test_no_due_queue_is_forgotten():
     queues = set()
-    for file in Path(erasure.__file__).parent.glob("*.py"):
+    root = Path(erasure.__file__).parent.parent
+    for file in root.rglob("*.py"):
+        module = ".".join(file.relative_to(root).with_suffix("").parts)
         for name in re.findall(r"(?:\.due\(|due\.put\([\w.]+, )([A-Z_]+)\b", file.read_text()):
-            queues.add(getattr(import_module(f"reveil.broker.{file.stem}"), name))
+            queues.add(getattr(import_module(f"reveil.broker.{module}"), name))
     assert queues == set(erasure.QUEUES)

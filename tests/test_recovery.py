@@ -7,8 +7,8 @@ import pytest
 from damage import Listener, back_up, floors_reach_the_end, own_bed, stream_call, tell
 from support import claimed, keys_of, until
 
-from reveil.broker import floors, rescue, rewinds
-from reveil.broker.nats import Position
+from reveil.broker.inboxes import floors, rescue, rewinds
+from reveil.broker.servers.nats import Position
 from reveil.testing import Testbed
 
 

@@ -6,8 +6,8 @@ import random
 from damage import Listener, stream_call, tell
 from support import claimed, keys_of, until, write
 
-from reveil.broker import scripts
-from reveil.broker.redis import Redis
+from reveil.broker.servers import scripts
+from reveil.broker.servers.redis import Redis
 from reveil.testing import Testbed
 
 

@@ -4,8 +4,8 @@ import pytest
 from damage import Listener, floors_reach_the_end, stream_call, tell
 from support import claimed, keys_of, until
 
-from reveil.broker import floors, inbox_stream, rescue, retention
 from reveil.broker.change import Change
+from reveil.broker.inboxes import floors, inbox_stream, rescue, retention
 from reveil.testing import Testbed
 
 

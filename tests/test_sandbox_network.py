@@ -10,7 +10,7 @@ from processes import finished
 from workspaces import bash, shell_agent
 
 from reveil import FromEnv, Rule, Service
-from reveil.broker.workspaces import read
+from reveil.broker.storage.workspaces import read
 from reveil.config.passes import Minter
 from reveil.local import free_port
 

@@ -15,8 +15,8 @@ from support import make_agent
 
 from reveil import ConfigError, Settings
 from reveil.broker.broker import connect_servers
-from reveil.broker.nats import connect_nats
-from reveil.broker.redis import connect_redis
+from reveil.broker.servers.nats import connect_nats
+from reveil.broker.servers.redis import connect_redis
 from reveil.local import NatsServer, free_port
 from reveil.testing import Testbed
 
@@ -180,5 +180,5 @@ async def test_credentials_file(reveil_servers, model, tmp_path, monkeypatch):
         foreign = credentials(tmp_path / "foreign", stranger)
         assert "Authorization" in await refusal(given | {"nats_credentials": foreign})
         assert ".creds" in await refusal(given | {"nats_credentials": server.log})
-        monkeypatch.setattr("reveil.broker.nats_security.find_spec", lambda name: None)
+        monkeypatch.setattr("reveil.broker.servers.nats_security.find_spec", lambda name: None)
         assert "pip install nkeys" in await refusal(given)

@@ -272,7 +272,7 @@ async def test_user_switches_a_schedule_off_and_on_by_profile_or_by_asking(bed, 
 
 
 async def test_changed_declaration_reaches_sleeping_users(bed, model, monkeypatch):
-    monkeypatch.setattr("reveil.broker.definitions._SWEEP_PAGE", 2)
+    monkeypatch.setattr("reveil.broker.state.definitions._SWEEP_PAGE", 2)
     users = [f"u{n}" for n in range(100)]
     await bed.set_time(at(3, 1, 0))
     await bed.start(make_agent(schedules=[BRIEF, Schedule("0 6 * * *", "Old.", name="old")]))

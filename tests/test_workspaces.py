@@ -8,10 +8,11 @@ from support import Gate, keys_of, texts, until, write
 from workspaces import bash, kept, order, shell_agent, until_chunks
 
 from reveil import UnavailableError
-from reveil.broker import scripts, workspaces
-from reveil.broker.nats import Nats
-from reveil.broker.objects import StreamObjects
-from reveil.broker.redis import Redis
+from reveil.broker.servers import scripts
+from reveil.broker.servers.nats import Nats
+from reveil.broker.servers.redis import Redis
+from reveil.broker.storage import workspaces
+from reveil.broker.storage.objects import StreamObjects
 from reveil.config.errors import FencedOutError
 
 

@@ -6,8 +6,9 @@ from typing import Literal
 from msgspec.structs import replace
 
 from reveil.actors.agent.wake import Wake
-from reveil.broker import attention, timers
-from reveil.broker.attention import Allowance
+from reveil.broker.queues import timers
+from reveil.broker.state import attention
+from reveil.broker.state.attention import Allowance
 from reveil.config.attention import clock_time, quiet_span
 from reveil.config.cron import instant, local, spoken
 from reveil.config.events import Rating

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 
 from reveil.actors.agent.prompt import briefing, framing
 from reveil.actors.agent.wake import Wake
-from reveil.broker import conversations, memory, outbox, timers, views
 from reveil.broker.change import Change
+from reveil.broker.memories import conversations, memory
+from reveil.broker.queues import outbox, timers
+from reveil.broker.watching import views
 from reveil.config.cron import local
 from reveil.config.dreaming import DREAM_THREAD, DREAMING
 from reveil.config.journal import Postponed

@@ -13,7 +13,9 @@ from reveil.actors.agent.intake import backlog, schedules
 from reveil.actors.agent.prompt import framing
 from reveil.actors.agent.run import Run
 from reveil.actors.agent.wake import Wake
-from reveil.broker import dead, ledger, outbox, requests
+from reveil.broker.inboxes import dead
+from reveil.broker.queues import outbox
+from reveil.broker.state import ledger, requests
 from reveil.config.dreaming import DREAM_THREAD
 from reveil.config.events import Event
 from reveil.config.journal import Ended, Noted

@@ -10,9 +10,9 @@ from contextlib import suppress
 import msgspec
 
 from reveil.actors.agent.wake import Wake
-from reveil.broker import timers
 from reveil.broker.change import Change
-from reveil.broker.inbox import Inbox
+from reveil.broker.inboxes.inbox import Inbox
+from reveil.broker.queues import timers
 from reveil.config.errors import ConflictError, UnavailableError
 from reveil.config.events import Due
 

@@ -15,7 +15,8 @@ from reveil.actors.agent.thinking.live import show_calls
 from reveil.actors.agent.thinking.outages import tell_who_waits
 from reveil.actors.agent.thinking.think import think
 from reveil.actors.agent.wake import Wake
-from reveil.broker import timers, users
+from reveil.broker.queues import timers
+from reveil.broker.state import users
 from reveil.config.errors import ConflictError
 
 

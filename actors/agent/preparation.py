@@ -11,9 +11,9 @@ from reveil.actors.agent.prompt.prefix import build_prefix
 from reveil.actors.agent.thinking.interrupts import Interrupts
 from reveil.actors.agent.thinking.pauses import Pauses
 from reveil.actors.agent.wake import Shared
-from reveil.broker import memory
 from reveil.broker.broker import Broker
-from reveil.broker.definitions import Definitions
+from reveil.broker.memories import memory
+from reveil.broker.state.definitions import Definitions
 from reveil.config.agent import BUILT_IN_TOOLS, Agent
 from reveil.config.checks import check_known, check_unique
 from reveil.config.errors import ConfigError

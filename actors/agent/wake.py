@@ -13,11 +13,12 @@ from reveil.actors.agent.run import Run
 from reveil.actors.agent.session import Session
 from reveil.actors.agent.thinking.interrupts import Interrupts
 from reveil.actors.agent.thinking.pauses import Pauses
-from reveil.broker import outbox, timers, users
 from reveil.broker.broker import Broker
-from reveil.broker.definitions import Definitions
-from reveil.broker.inbox import Inbox
-from reveil.broker.reader import Reader
+from reveil.broker.inboxes.inbox import Inbox
+from reveil.broker.inboxes.reader import Reader
+from reveil.broker.queues import outbox, timers
+from reveil.broker.state import users
+from reveil.broker.state.definitions import Definitions
 from reveil.config.agent import Agent
 from reveil.config.context import Context
 from reveil.config.cron import local

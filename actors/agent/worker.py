@@ -15,12 +15,13 @@ from reveil.actors.agent.quarantine import Quarantine
 from reveil.actors.agent.wake import Shared, Wake
 from reveil.actors.agent.watchdog import watchdog
 from reveil.actors.tasks import Tasks, background
-from reveil.broker import dead, floors, retention, traces
 from reveil.broker.broker import Broker
-from reveil.broker.deliveries import Delivery, Puller
-from reveil.broker.inbox import Inbox, claim
-from reveil.broker.nats import Position
-from reveil.broker.tombstones import ErasedError
+from reveil.broker.inboxes import dead, floors, retention
+from reveil.broker.inboxes.deliveries import Delivery, Puller
+from reveil.broker.inboxes.inbox import Inbox, claim
+from reveil.broker.privacy import traces
+from reveil.broker.privacy.tombstones import ErasedError
+from reveil.broker.servers.nats import Position
 from reveil.config.agent import Agent
 from reveil.config.errors import FencedOutError, InvalidInputError, UnavailableError
 from reveil.config.events import Cancel, Due, Posted, decode_event

@@ -10,10 +10,10 @@ import structlog
 from msgspec.structs import replace
 
 from reveil.actors.tasks import background
-from reveil.broker import workspaces
 from reveil.broker.broker import Broker
 from reveil.broker.change import Change
-from reveil.broker.workspaces import Lease
+from reveil.broker.storage import workspaces
+from reveil.broker.storage.workspaces import Lease
 from reveil.config.errors import ToolError, UnavailableError
 from reveil.config.sandbox import Sandbox
 from reveil.connectors.sandbox.box import Box, Ran, open_box

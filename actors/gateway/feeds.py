@@ -12,9 +12,10 @@ from msgspec import Struct
 from nats.aio.msg import Msg
 
 from reveil.actors.gateway.asgi import RefusedError
-from reveil.broker import outbox, presence
 from reveil.broker.broker import Broker
-from reveil.broker.tail import Tail
+from reveil.broker.queues import outbox
+from reveil.broker.state import presence
+from reveil.broker.watching.tail import Tail
 from reveil.config.errors import UnavailableError
 from reveil.config.live import Live
 from reveil.config.outbound import Outbound

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reveil.broker import intake, links, requests, sources
 from reveil.broker.broker import Broker
-from reveil.broker.sources import Lease
+from reveil.broker.inboxes import intake
+from reveil.broker.state import links, requests, sources
+from reveil.broker.state.sources import Lease
 from reveil.config.names import check_address
 from reveil.config.records import Request
 

@@ -9,8 +9,8 @@ import structlog
 from reveil.actors.gateway.inlet import SourceInlet
 from reveil.actors.tasks import background
 from reveil.broker.broker import Broker
-from reveil.broker.retries import backoff
-from reveil.broker.sources import Lease
+from reveil.broker.servers.retries import backoff
+from reveil.broker.state.sources import Lease
 from reveil.config.calling import cause_of
 from reveil.config.errors import PostponeError, UnavailableError
 from reveil.config.sources import Poller

@@ -6,8 +6,8 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from reveil.actors.gateway.hooks import Hooks
 from reveil.actors.gateway.inlet import SourceInlet
 from reveil.actors.gateway.polling import polling
-from reveil.broker.bridge import bridging
 from reveil.broker.broker import Broker
+from reveil.broker.inboxes.bridge import bridging
 from reveil.config.agent import Agent
 from reveil.config.sources import Poller, Webhook
 from reveil.config.subject import Subject

@@ -11,9 +11,9 @@ from yarl import URL
 
 from reveil.actors.proxy.oauth import Provider
 from reveil.actors.proxy.vault import Vault
-from reveil.broker import invitations
 from reveil.broker.broker import Broker
-from reveil.broker.credentials import Slot
+from reveil.broker.secrets import invitations
+from reveil.broker.secrets.credentials import Slot
 from reveil.config.passes import ProxyError, to_text
 
 log = structlog.get_logger()

@@ -12,8 +12,8 @@ import msgspec
 import structlog
 
 from reveil.actors.proxy.upstream import explained
-from reveil.broker.credentials import Record, Secret, Slot
-from reveil.broker.sealing import Keyring
+from reveil.broker.secrets.credentials import Record, Secret, Slot
+from reveil.broker.secrets.sealing import Keyring
 from reveil.config.credentials import OAuth, check_secret
 from reveil.config.errors import UnavailableError
 from reveil.config.passes import ProxyError

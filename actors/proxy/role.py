@@ -11,10 +11,10 @@ from reveil.actors.proxy.oauth import Provider
 from reveil.actors.proxy.server import Proxy
 from reveil.actors.proxy.upstream import open_session
 from reveil.actors.proxy.vault import Vault, from_environment
-from reveil.broker import credentials
 from reveil.broker.broker import Broker
-from reveil.broker.credentials import Kind, Published
-from reveil.broker.sealing import Keyring
+from reveil.broker.secrets import credentials
+from reveil.broker.secrets.credentials import Kind, Published
+from reveil.broker.secrets.sealing import Keyring
 from reveil.config.agent import Agent
 from reveil.config.credentials import OAuth, Stored
 from reveil.config.errors import ConfigError

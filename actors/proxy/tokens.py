@@ -4,8 +4,8 @@ import re
 import time
 from base64 import b64decode
 
-from reveil.broker import minters
 from reveil.broker.broker import Broker
+from reveil.broker.secrets import minters
 from reveil.config.passes import Pass, ProxyError, minter_of, read_token
 
 _REMEMBERED = 10_000

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import structlog
 
 from reveil.actors.proxy.oauth import Provider
-from reveil.broker import invitations, outbox, tombstones
 from reveil.broker.broker import Broker
-from reveil.broker.credentials import Record, Secret, Slot
-from reveil.broker.invitations import Invitation
-from reveil.broker.sealing import Keyring
+from reveil.broker.privacy import tombstones
+from reveil.broker.queues import outbox
+from reveil.broker.secrets import invitations
+from reveil.broker.secrets.credentials import Record, Secret, Slot
+from reveil.broker.secrets.invitations import Invitation
+from reveil.broker.secrets.sealing import Keyring
 from reveil.config.agent import Agent
 from reveil.config.calling import call_own
 from reveil.config.credentials import FromEnv, Lookup, OAuth, Stored, check_secret

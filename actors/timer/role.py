@@ -11,11 +11,12 @@ import msgspec
 
 from reveil.actors.tasks import background
 from reveil.actors.timer.upkeep import upkeep
-from reveil.broker import memory, relay, timers
 from reveil.broker.broker import Broker
-from reveil.broker.definitions import SWEEP, sweep
-from reveil.broker.due import DueItem, DueQueue
-from reveil.broker.memory_upkeep import tidy_due
+from reveil.broker.memories import memory
+from reveil.broker.memories.memory_upkeep import tidy_due
+from reveil.broker.queues import relay, timers
+from reveil.broker.queues.due import DueItem, DueQueue
+from reveil.broker.state.definitions import SWEEP, sweep
 from reveil.config.agent import Agent
 from reveil.config.events import Due
 

@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from reveil.actors.tasks import background
-from reveil.broker import floors, rescue, retention, rewinds
 from reveil.broker.broker import Broker
+from reveil.broker.inboxes import floors, rescue, retention, rewinds
 from reveil.broker.keys import SHARDS
-from reveil.broker.nats import JetStreamError
+from reveil.broker.servers.nats import JetStreamError
 
 
 @asynccontextmanager

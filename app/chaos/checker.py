@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Literal
 
-from reveil.broker.outbox import decode
+from reveil.broker.queues.outbox import decode
 from reveil.chaos.ledger import Line
 from reveil.chaos.plan import CHANNEL
 from reveil.config.outbound import Outbound, OutboundMessage, OutboundRequest, RunEnded

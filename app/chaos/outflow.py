@@ -5,7 +5,7 @@ import asyncio
 from nats.aio.msg import Msg
 
 from reveil.broker.broker import Broker
-from reveil.broker.outbox import decode
+from reveil.broker.queues.outbox import decode
 from reveil.chaos.checker import Checker
 from reveil.config.seams import NATS
 

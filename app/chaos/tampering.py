@@ -9,8 +9,9 @@ from typing import Any
 from unittest.mock import patch
 
 from reveil.actors.agent.wake import Wake
-from reveil.broker import outbox, scripts
 from reveil.broker.change import Change
+from reveil.broker.queues import outbox
+from reveil.broker.servers import scripts
 from reveil.chaos.ledger import Ledger
 from reveil.chaos.plan import Plan
 from reveil.config.errors import ConfigError

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from reveil.broker import requests
+from reveil.broker.state import requests
 from reveil.cli.terminal import show
 from reveil.client import Client, connect
 from reveil.config.errors import InvalidInputError, UnavailableError

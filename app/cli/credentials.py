@@ -72,7 +72,7 @@ def link(service: str, /, *, user: Whose, agent: AgentName = None) -> None:
 
 def new_key() -> None:
     """Print a new key for REVEIL_PROXY_KEYS."""
-    from reveil.broker import sealing
+    from reveil.broker.secrets import sealing
 
     print(sealing.new_key())
 

@@ -5,8 +5,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from reveil.broker import clock, outbox
-from reveil.broker.definitions import Definitions
+from reveil.broker import clock
+from reveil.broker.queues import outbox
+from reveil.broker.state.definitions import Definitions
 from reveil.cli.printing import remark
 from reveil.cli.terminal import show
 from reveil.client import Client, connect

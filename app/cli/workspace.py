@@ -13,8 +13,8 @@ import httpx2
 
 from reveil.actors.agent.acting.egress import open_egress
 from reveil.actors.agent.workspaces import Visit, Workspaces
-from reveil.broker import workspaces
 from reveil.broker.broker import Broker
+from reveil.broker.storage import workspaces
 from reveil.cli.terminal import plain, show
 from reveil.client import connect
 from reveil.config.agent import Agent

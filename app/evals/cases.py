@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import UNSET, Struct, field
 
-from reveil.broker.memory_draft import confine
+from reveil.broker.memories.memory_draft import confine
 from reveil.config.errors import InvalidInputError
 from reveil.config.events import Message, ProfileUpdate
 from reveil.config.names import check_address

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from reveil.broker import timers
+from reveil.broker.queues import timers
 from reveil.config.agent import Agent
 from reveil.config.errors import InvalidInputError, NotFoundError
 from reveil.config.events import ProfileUpdate

@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 import yaml
 
-from reveil.broker import timers, views
+from reveil.broker.queues import timers
+from reveil.broker.watching import views
 from reveil.client import Client
 from reveil.config.agent import BUILT_IN_TOOLS
 from reveil.config.cron import local

@@ -8,7 +8,8 @@ from typing import Any, get_args
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from reveil.broker import clock, outbox, timers
+from reveil.broker import clock
+from reveil.broker.queues import outbox, timers
 from reveil.config.agent import Agent
 from reveil.config.models import Purpose
 from reveil.config.money import NANOS

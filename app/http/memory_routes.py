@@ -7,7 +7,7 @@ from litestar import delete, get, post, put
 from litestar.params import FromQuery, JSONBody, QueryParameter
 from msgspec import Struct
 
-from reveil.broker.memory import ROOT
+from reveil.broker.memories.memory import ROOT
 from reveil.config.errors import InvalidInputError
 from reveil.http.parameters import After, Call, Id, Library, Limit
 from reveil.http.views import listed, own

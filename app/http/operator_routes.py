@@ -6,7 +6,7 @@ from litestar import delete, get, post
 from litestar.params import FromQuery, JSONBody, QueryParameter
 from msgspec import Struct
 
-from reveil.broker.links import Link
+from reveil.broker.state.links import Link
 from reveil.client import TOKEN_SECONDS
 from reveil.config.actions import Action
 from reveil.config.outbound import RunEnded

@@ -7,7 +7,7 @@ from litestar.params import QueryParameter
 from litestar.response import Stream
 
 from reveil.actors.gateway.asgi import JSON
-from reveil.broker.erasure import Erased
+from reveil.broker.privacy.erasure import Erased
 from reveil.config.errors import InvalidInputError
 from reveil.http.operator_routes import USER
 from reveil.http.parameters import Id, Library

@@ -6,7 +6,7 @@ from litestar import delete, get, patch, post
 from litestar.params import FromQuery, JSONBody, QueryParameter
 from msgspec import Struct
 
-from reveil.broker.intake import open_address
+from reveil.broker.inboxes.intake import open_address
 from reveil.config.errors import InvalidInputError
 from reveil.config.events import Answer, Attachment, Cancel, Event, Message, ProfileUpdate, Rating
 from reveil.config.limits import MAX_ATTACHMENT_BYTES

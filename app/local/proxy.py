@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from reveil.broker.sealing import new_key
+from reveil.broker.secrets.sealing import new_key
 from reveil.config.agent import Agent
 from reveil.config.errors import ConfigError
 from reveil.config.settings import Settings

@@ -2,9 +2,10 @@
 
 import asyncio
 
-from reveil.broker import audit, timers
 from reveil.broker.broker import Broker
-from reveil.broker.indexes import Mark
+from reveil.broker.queues import timers
+from reveil.broker.watching import audit
+from reveil.broker.watching.indexes import Mark
 from reveil.config.actions import Action
 from reveil.config.errors import InvalidInputError, NotFoundError, UnavailableError
 from reveil.config.names import JOB_THREAD, new_id

@@ -6,10 +6,12 @@ import re
 import msgspec
 from msgspec import Struct
 
-from reveil.broker import attention, ledger, suspension, views
 from reveil.broker.broker import Broker, Progress
-from reveil.broker.definitions import Definitions
-from reveil.broker.nats import JetStreamError
+from reveil.broker.inboxes import suspension
+from reveil.broker.servers.nats import JetStreamError
+from reveil.broker.state import attention, ledger
+from reveil.broker.state.definitions import Definitions
+from reveil.broker.watching import views
 from reveil.config.cron import local
 from reveil.config.errors import InvalidInputError
 from reveil.config.money import NANOS

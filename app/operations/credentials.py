@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from reveil.broker import credentials, invitations
 from reveil.broker.broker import Broker
-from reveil.broker.credentials import Kind, Published, Record, Secret, Slot
-from reveil.broker.sealing import Keyring
+from reveil.broker.secrets import credentials, invitations
+from reveil.broker.secrets.credentials import Kind, Published, Record, Secret, Slot
+from reveil.broker.secrets.sealing import Keyring
 from reveil.config.credentials import check_secret
 from reveil.config.errors import ConfigError, InvalidInputError, NotFoundError
 from reveil.config.names import check_address, check_name

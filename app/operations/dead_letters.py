@@ -7,9 +7,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from reveil.broker import dead, indexes
 from reveil.broker.broker import Broker
-from reveil.broker.indexes import Mark
+from reveil.broker.inboxes import dead
+from reveil.broker.watching import indexes
+from reveil.broker.watching.indexes import Mark
 from reveil.config.errors import InvalidInputError, NotFoundError
 from reveil.config.events import Due, decode_event
 from reveil.config.records import DeadLetter

@@ -1,8 +1,8 @@
 """Links between users and their identities at Slack, Telegram and the like."""
 
-from reveil.broker import links
 from reveil.broker.broker import Broker
-from reveil.broker.links import Link
+from reveil.broker.state import links
+from reveil.broker.state.links import Link
 from reveil.config.errors import InvalidInputError, NotFoundError
 from reveil.config.names import check_address
 

@@ -7,11 +7,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from reveil.broker import memory, memory_undo
 from reveil.broker.broker import Broker
-from reveil.broker.indexes import Mark
 from reveil.broker.keys import UserKeys
-from reveil.broker.memory_draft import Draft, Writer, confine
+from reveil.broker.memories import memory, memory_undo
+from reveil.broker.memories.memory_draft import Draft, Writer, confine
+from reveil.broker.watching.indexes import Mark
 from reveil.config.errors import ConflictError, InvalidInputError, NotFoundError
 from reveil.config.records import Author, File
 from reveil.operations.pages import LIMIT, Page, Paging, moment

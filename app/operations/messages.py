@@ -1,8 +1,8 @@
 """What the agent has sent."""
 
-from reveil.broker import history
 from reveil.broker.broker import Broker
-from reveil.broker.indexes import Mark
+from reveil.broker.watching import history
+from reveil.broker.watching.indexes import Mark
 from reveil.config.outbound import OutboundMessage, OutboundRequest
 from reveil.operations.pages import LIMIT, Page, Paging
 from reveil.operations.users import known

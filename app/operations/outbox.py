@@ -4,10 +4,10 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from reveil.broker import indexes, views
 from reveil.broker.broker import Broker
-from reveil.broker.definitions import Definitions
-from reveil.broker.indexes import Mark
+from reveil.broker.state.definitions import Definitions
+from reveil.broker.watching import indexes, views
+from reveil.broker.watching.indexes import Mark
 from reveil.config.errors import NotFoundError
 from reveil.config.names import Address
 from reveil.config.outbound import Outbound, RunEnded

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
-from reveil.broker.indexes import Mark
+from reveil.broker.watching.indexes import Mark
 from reveil.config.errors import InvalidInputError
 
 T = TypeVar("T")

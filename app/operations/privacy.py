@@ -2,10 +2,10 @@
 
 from collections.abc import AsyncIterator
 
-from reveil.broker import erasure
 from reveil.broker.broker import Broker
-from reveil.broker.erasure import Erased
-from reveil.broker.export import Export
+from reveil.broker.privacy import erasure
+from reveil.broker.privacy.erasure import Erased
+from reveil.broker.privacy.export import Export
 from reveil.config.names import check_address
 
 

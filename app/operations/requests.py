@@ -6,9 +6,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from reveil.broker import indexes, requests
 from reveil.broker.broker import Broker
-from reveil.broker.indexes import Mark
+from reveil.broker.state import requests
+from reveil.broker.watching import indexes
+from reveil.broker.watching.indexes import Mark
 from reveil.config.errors import InvalidInputError, NotFoundError
 from reveil.config.events import Answer, decode_event
 from reveil.config.names import Address, new_id

@@ -4,9 +4,9 @@ import re
 
 from msgspec import Struct
 
-from reveil.broker import history, views
 from reveil.broker.broker import Broker
-from reveil.broker.indexes import Mark
+from reveil.broker.watching import history, views
+from reveil.broker.watching.indexes import Mark
 from reveil.config.errors import NotFoundError
 from reveil.config.names import Address
 from reveil.config.outbound import RunEnded

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from reveil.broker import conversations, search
 from reveil.broker.broker import Broker
+from reveil.broker.memories import conversations, search
 from reveil.operations.pages import Paging, moment
 from reveil.operations.users import known
 

@@ -6,10 +6,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from reveil.broker import indexes, timers, views
 from reveil.broker.broker import Broker
-from reveil.broker.definitions import Definitions
-from reveil.broker.indexes import Mark
+from reveil.broker.queues import timers
+from reveil.broker.state.definitions import Definitions
+from reveil.broker.watching import indexes, views
+from reveil.broker.watching.indexes import Mark
 from reveil.config.errors import InvalidInputError, NotFoundError
 from reveil.config.names import Address
 from reveil.config.records import Fired, Timer

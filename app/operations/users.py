@@ -5,11 +5,12 @@ import asyncio
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from reveil.broker import indexes, suspension, views
 from reveil.broker.broker import Broker
-from reveil.broker.definitions import Definitions
-from reveil.broker.indexes import Mark
+from reveil.broker.inboxes import suspension
 from reveil.broker.keys import UserKeys
+from reveil.broker.state.definitions import Definitions
+from reveil.broker.watching import indexes, views
+from reveil.broker.watching.indexes import Mark
 from reveil.config.cron import local
 from reveil.config.errors import NotFoundError
 from reveil.config.money import NANOS

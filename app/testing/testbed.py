@@ -9,9 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-from reveil.broker import clock, dead, outbox
+from reveil.broker import clock
 from reveil.broker.broker import Broker, connect_servers
-from reveil.broker.sealing import new_key
+from reveil.broker.inboxes import dead
+from reveil.broker.queues import outbox
+from reveil.broker.secrets.sealing import new_key
 from reveil.client import Client, connect
 from reveil.config.agent import Agent
 from reveil.config.outbound import Outbound, OutboundMessage, OutboundRequest, RunEnded

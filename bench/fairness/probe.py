@@ -12,7 +12,7 @@ from bench.harness.deployment import deploy
 from bench.harness.report import percentile
 from bench.harness.trials import Figures, Trial
 from reveil import Client, connect
-from reveil.broker.outbox import decode
+from reveil.broker.queues.outbox import decode
 
 Load = Callable[[Stage], AbstractAsyncContextManager[Figures]]
 

@@ -8,8 +8,9 @@ from bench.harness import ROOT, BenchError
 from bench.harness.deployment import deploy
 from bench.harness.processes import Child
 from bench.harness.trials import Figures, System, Trial
-from reveil.broker import links, outbox
 from reveil.broker.broker import Broker, connect_servers
+from reveil.broker.queues import outbox
+from reveil.broker.state import links
 from reveil.config.names import Address
 from reveil.config.outbound import OutboundMessage
 from tests.mocks.telegram import TOKEN, TelegramMock

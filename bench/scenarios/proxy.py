@@ -12,7 +12,7 @@ from bench.harness.report import percentile
 from bench.harness.trials import Figures, System, Trial
 from reveil import connect
 from reveil.actors.agent.acting.egress import open_egress
-from reveil.broker.sealing import new_key
+from reveil.broker.secrets.sealing import new_key
 from reveil.local.ports import free_port
 
 _AGENT = ROOT / "bench/proxy/agent.py"

@@ -15,8 +15,9 @@ from bench.harness.trials import Figures, System, Trial
 from bench.sleepers import gauges
 from bench.wake.workload import QUESTION
 from reveil import connect
-from reveil.broker import clock, timers
+from reveil.broker import clock
 from reveil.broker.broker import Broker
+from reveil.broker.queues import timers
 from reveil.config.names import Address
 from reveil.config.settings import Settings
 from reveil.local import LocalServers

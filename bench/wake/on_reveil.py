@@ -14,7 +14,7 @@ from bench.harness.trials import Figures, Trial
 from bench.wake import phases
 from bench.wake.publisher import Publisher
 from bench.wake.workload import ANSWER, USERS, Send
-from reveil.broker.outbox import decode
+from reveil.broker.queues.outbox import decode
 from reveil.broker.subjects import Subjects
 from reveil.config.outbound import Outbound, OutboundMessage, RunEnded
 from reveil.local.ports import HOST, free_port

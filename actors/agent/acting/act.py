@@ -10,7 +10,7 @@ from reveil.actors.agent.acting.invocation import Invocation
 from reveil.actors.agent.acting.results import Result
 from reveil.actors.agent.run import Call
 from reveil.actors.agent.wake import Wake
-from reveil.broker import users
+from reveil.broker.state import users
 from reveil.config.errors import InvalidInputError, ToolError
 from reveil.config.journal import Started
 from reveil.config.records import QUESTION

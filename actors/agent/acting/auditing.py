@@ -4,7 +4,7 @@ from typing import Literal
 
 from reveil.actors.agent.run import Call
 from reveil.actors.agent.wake import Wake
-from reveil.broker import audit
+from reveil.broker.watching import audit
 from reveil.config.actions import Action
 from reveil.config.names import new_id
 from reveil.config.records import Decided, Request

@@ -9,9 +9,9 @@ from typing import Any
 from reveil.actors.agent.acting.results import Staged
 from reveil.actors.agent.workspaces import Workspaces
 from reveil.actors.tasks import background
-from reveil.broker import workspaces
 from reveil.broker.broker import Broker
-from reveil.broker.due import DueQueue
+from reveil.broker.queues.due import DueQueue
+from reveil.broker.storage import workspaces
 from reveil.config.agent import Agent
 from reveil.config.context import Context
 from reveil.config.errors import ToolError

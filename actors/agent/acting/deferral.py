@@ -12,7 +12,8 @@ from reveil.actors.agent.acting import hooks
 from reveil.actors.agent.acting.results import Result
 from reveil.actors.agent.run import Call
 from reveil.actors.agent.wake import Wake
-from reveil.broker import relay, requests
+from reveil.broker.queues import relay
+from reveil.broker.state import requests
 from reveil.config.calling import call_named, call_own
 from reveil.config.errors import InvalidInputError, ToolError
 from reveil.config.events import Posted

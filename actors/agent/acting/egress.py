@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from reveil.actors.agent.routing import route
 from reveil.actors.tasks import background
-from reveil.broker import minters, users
 from reveil.broker.broker import Broker
+from reveil.broker.secrets import minters
+from reveil.broker.state import users
 from reveil.config.errors import ConfigError
 from reveil.config.passes import Contact, Pass
 from reveil.config.tools import DEFAULT_SECONDS, Tier, Tool

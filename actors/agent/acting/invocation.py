@@ -16,8 +16,8 @@ from reveil.actors.agent.builtin.timers import commit_timers
 from reveil.actors.agent.prompt import framing, media
 from reveil.actors.agent.run import Call
 from reveil.actors.agent.wake import Wake
-from reveil.broker import users
 from reveil.broker.change import Change
+from reveil.broker.state import users
 from reveil.config.calling import call_own
 from reveil.config.errors import InvalidInputError, OutcomeUnknownError, ToolError
 from reveil.config.events import Attachment

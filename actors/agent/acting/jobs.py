@@ -13,7 +13,7 @@ from reveil.actors.agent.prompt import framing
 from reveil.actors.agent.prompt.trusted import asked
 from reveil.actors.agent.run import Call
 from reveil.actors.agent.wake import Wake
-from reveil.broker import outbox, timers
+from reveil.broker.queues import outbox, timers
 from reveil.config.errors import ToolError
 from reveil.config.events import Event
 from reveil.config.journal import Delegated, Returned

@@ -10,8 +10,8 @@ from reveil.actors.agent.acting.results import Result
 from reveil.actors.agent.prompt import framing
 from reveil.actors.agent.run import Call
 from reveil.actors.agent.wake import Wake
-from reveil.broker import memory
-from reveil.broker.memory_draft import Draft, Writer, confine
+from reveil.broker.memories import memory
+from reveil.broker.memories.memory_draft import Draft, Writer, confine
 from reveil.config.dreaming import DREAM_THREAD
 from reveil.config.errors import NotFoundError, ToolError
 from reveil.config.journal import Returned

@@ -3,7 +3,7 @@
 from reveil.actors.agent import attention
 from reveil.actors.agent.builtin.timers import read_time
 from reveil.actors.agent.wake import Wake
-from reveil.broker import timers
+from reveil.broker.queues import timers
 from reveil.config.cron import instant, spoken
 from reveil.config.errors import ToolError
 from reveil.config.names import new_id

@@ -3,7 +3,7 @@
 from reveil.actors.agent.acting.deferral import defer, void
 from reveil.actors.agent.acting.results import Result
 from reveil.actors.agent.wake import Wake
-from reveil.broker import requests
+from reveil.broker.state import requests
 from reveil.config.errors import ToolError
 from reveil.config.records import QUESTION
 

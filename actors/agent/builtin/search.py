@@ -3,7 +3,7 @@
 from reveil.actors.agent.acting.results import Result
 from reveil.actors.agent.prompt import briefing, framing
 from reveil.actors.agent.wake import Wake
-from reveil.broker import conversations, search
+from reveil.broker.memories import conversations, search
 from reveil.config.errors import NotFoundError, ToolError
 from reveil.config.journal import Compacted
 

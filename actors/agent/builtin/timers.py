@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from reveil.actors.agent.intake import schedules
 from reveil.actors.agent.wake import Wake
-from reveil.broker import timers, users
+from reveil.broker.queues import timers
+from reveil.broker.state import users
 from reveil.config.cron import spoken
 from reveil.config.errors import ToolError
 from reveil.config.events import ProfileUpdate

@@ -6,7 +6,7 @@ import msgspec
 import structlog
 
 from reveil.actors.agent.wake import Wake
-from reveil.broker import litter
+from reveil.broker.storage import litter
 from reveil.config.records import Decided, Page, Waiting, from_person, is_kept
 
 log = structlog.get_logger()

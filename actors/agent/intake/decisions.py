@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from reveil.actors.agent.acting import auditing
 from reveil.actors.agent.acting.deferral import tell
 from reveil.actors.agent.wake import Wake
-from reveil.broker import requests, timers, tombstones
+from reveil.broker.privacy import tombstones
+from reveil.broker.queues import timers
+from reveil.broker.state import requests
 from reveil.config.events import Answer, Posted
 from reveil.config.names import Address
 from reveil.config.records import QUESTION, Decided, Request

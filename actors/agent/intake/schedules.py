@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from reveil.actors.agent.wake import Wake
-from reveil.broker import alarms, timers, users
 from reveil.broker.change import Change
+from reveil.broker.queues import timers
+from reveil.broker.state import alarms, users
 from reveil.config.alarm import LATE_SECONDS
 from reveil.config.cron import follow, next_occurrence, spoken
 from reveil.config.records import Fired, Stimulus, Timer, from_person

@@ -11,8 +11,9 @@ from reveil.actors.agent import dreaming
 from reveil.actors.agent.builtin.timers import commit_timers
 from reveil.actors.agent.intake import schedules, triage
 from reveil.actors.agent.wake import Wake
-from reveil.broker import timers, users
 from reveil.broker.change import Change, dump
+from reveil.broker.queues import timers
+from reveil.broker.state import users
 from reveil.config import gates
 from reveil.config.calling import call_own
 from reveil.config.events import Event

@@ -5,8 +5,10 @@ from reveil.actors.agent.acting import jobs
 from reveil.actors.agent.end import cancel
 from reveil.actors.agent.intake import backlog, decisions
 from reveil.actors.agent.wake import Wake
-from reveil.broker import dead, timers, users
-from reveil.broker.nats import Position
+from reveil.broker.inboxes import dead
+from reveil.broker.queues import timers
+from reveil.broker.servers.nats import Position
+from reveil.broker.state import users
 from reveil.config.errors import InvalidInputError
 from reveil.config.events import (
     Answer,

@@ -7,7 +7,8 @@ from reveil.actors.agent.thinking import metering
 from reveil.actors.agent.thinking.asking import guess_tokens, side_prompt, verdict_of
 from reveil.actors.agent.thinking.budget import allow
 from reveil.actors.agent.wake import Wake
-from reveil.broker import ledger, outbox
+from reveil.broker.queues import outbox
+from reveil.broker.state import ledger
 from reveil.config import gates
 from reveil.config.events import Event
 from reveil.config.money import NANOS, Usage

@@ -10,8 +10,10 @@ from reveil.actors.agent.intake import schedules
 from reveil.actors.agent.prompt import framing
 from reveil.actors.agent.session import Session
 from reveil.actors.agent.wake import Wake
-from reveil.broker import conversations, memory, requests, timers
-from reveil.broker.memory import INSTRUCTIONS, TASKS
+from reveil.broker.memories import conversations, memory
+from reveil.broker.memories.memory import INSTRUCTIONS, TASKS
+from reveil.broker.queues import timers
+from reveil.broker.state import requests
 from reveil.config.cron import local
 from reveil.config.dreaming import DREAMING
 from reveil.config.journal import Line

@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from reveil.actors.agent import attention
 from reveil.actors.agent.wake import Wake
-from reveil.broker import timers
+from reveil.broker.queues import timers
 from reveil.config.cron import spoken
 from reveil.config.events import Message
 from reveil.config.records import Arrived, Decided, Fired, Report, Stimulus, Task

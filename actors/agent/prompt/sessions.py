@@ -4,7 +4,7 @@ from reveil.actors.agent.prompt import briefing, framing
 from reveil.actors.agent.run import is_open_turn
 from reveil.actors.agent.session import Session
 from reveil.actors.agent.wake import Wake
-from reveil.broker import requests
+from reveil.broker.state import requests
 from reveil.config.journal import Ended, Heard, Line, Noted, Opened, Replied
 from reveil.config.money import nanos
 from reveil.config.names import JOB_THREAD, new_id

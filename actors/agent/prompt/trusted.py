@@ -2,7 +2,7 @@
 
 from reveil.actors.agent.prompt import framing
 from reveil.actors.agent.wake import Wake
-from reveil.broker import memory
+from reveil.broker.memories import memory
 from reveil.config.events import Message
 from reveil.config.journal import Heard
 from reveil.config.records import Arrived, Decided, Fired, Stimulus, Task

@@ -11,7 +11,7 @@ from reveil.actors.agent.session import BYTES_PER_TOKEN
 from reveil.actors.agent.thinking import metering, outages
 from reveil.actors.agent.thinking.budget import Allowance, allow
 from reveil.actors.agent.wake import Wake
-from reveil.broker import ledger
+from reveil.broker.state import ledger
 from reveil.config.errors import GiveUpError, PostponeError, RetryError
 from reveil.config.journal import Asked, Failed
 from reveil.config.models import ServerTool

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from reveil.actors.agent.wake import Wake
-from reveil.broker import ledger
+from reveil.broker.state import ledger
 from reveil.config.cron import local
 from reveil.config.models import ServerTool, worst_use
 from reveil.config.money import Price, Usage, caps, nanos

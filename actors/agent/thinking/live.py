@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from reveil.actors.agent.wake import Wake
-from reveil.broker import presence
+from reveil.broker.state import presence
 from reveil.config.journal import Returned
 from reveil.config.live import Live, Text, ToolActivity
 from reveil.config.seams import Model, Prompt, Response, StreamingModel

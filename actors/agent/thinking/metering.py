@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from reveil.actors.agent.thinking.budget import Allowance
 from reveil.actors.agent.wake import Wake
-from reveil.broker import alarms, ledger, pace
+from reveil.broker.queues import pace
+from reveil.broker.state import alarms, ledger
 from reveil.config.cron import local, next_period
 from reveil.config.errors import PostponeError, RetryError
 from reveil.config.money import caps

@@ -7,7 +7,7 @@ import structlog
 
 from reveil.actors.agent.intake import schedules
 from reveil.actors.agent.wake import Wake
-from reveil.broker.retries import backoff
+from reveil.broker.servers.retries import backoff
 from reveil.config.cron import next_period
 from reveil.config.errors import PostponeError, RetryError
 from reveil.config.journal import Failed, Postponed

@@ -6,8 +6,8 @@ from typing import Self
 
 from nats.aio.msg import Msg
 
-from reveil.broker import alarms
 from reveil.broker.broker import Broker
+from reveil.broker.state import alarms
 from reveil.config.alarm import Alarm
 
 _YEAR_MS = 365 * 86_400_000

@@ -1,0 +1,1 @@
+"""Copying an agent's data to a file and back."""

@@ -1,0 +1,1 @@
+"""The inbox stream and the baton protocol."""

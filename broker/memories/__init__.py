@@ -1,0 +1,1 @@
+"""Users' memory files and past conversations."""

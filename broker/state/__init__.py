@@ -1,0 +1,1 @@
+"""Small records in Redis, of users and of the agent."""

@@ -1,0 +1,1 @@
+"""Looking at what an agent does, without a baton."""
