@@ -87,6 +87,15 @@ class ShardKeys:
         """Hash: what the runs of each day cost."""
         return f"{self.base}:spend:{month}"
 
+    @property
+    def figured(self) -> str:
+        """Sorted set, by day: the "<day> <version>" of each `figures`."""
+        return f"{self.base}:figured"
+
+    def figures(self, day_and_version: str) -> str:
+        """String: a row of 64-bit counters for each hour of a UTC day, counted from the epoch."""
+        return f"{self.base}:figures:{day_and_version}"
+
     def due(self, queue: str) -> str:
         """Sorted set: a due queue's items, by when they are due or their lease ends."""
         return f"{self.base}:due:{queue}"
