@@ -84,6 +84,9 @@ class Asked(_Entry, frozen=True):
     day: str
     max_tokens: int
     model: str
+    effort: str = ""
+    aside: bool = False
+    """It is a summary or a review, whose prompt is not the transcript."""
 
 
 class Replied(_Entry, frozen=True):
