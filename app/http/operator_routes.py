@@ -1,5 +1,6 @@
 """The operator's operations, under /v1."""
 
+from datetime import date, datetime
 from typing import Annotated
 
 from litestar import delete, get, post
@@ -9,13 +10,16 @@ from msgspec import Struct
 from reveil.broker.state.links import Link
 from reveil.client import TOKEN_SECONDS
 from reveil.config.actions import Action
+from reveil.config.names import MAX_ID_BYTES
 from reveil.config.outbound import RunEnded
-from reveil.http.parameters import After, Id, Library, Limit
+from reveil.http.callers import Role
+from reveil.http.parameters import After, Call, Id, Library, Limit
+from reveil.operations.activity import Day, RunSummary
 from reveil.operations.agents import AgentInfo
 from reveil.operations.dead_letters import LetterDetail, LetterInfo, Tally
 from reveil.operations.links import MINUTES
 from reveil.operations.outbox import QueueInfo
-from reveil.operations.pages import LIMIT, Page
+from reveil.operations.pages import LIMIT, Page, moment
 from reveil.operations.requests import RequestInfo
 from reveil.operations.runs import RunDetail
 from reveil.operations.timers import TimerInfo
@@ -24,6 +28,15 @@ from reveil.operations.users import UserDetail, UserInfo
 USER = "/users/{user:str}"
 
 Whose = Annotated[str | None, QueryParameter(description="Only this user's.")]
+Prefix = Annotated[str, QueryParameter(description="How ids begin.", max_length=MAX_ID_BYTES)]
+Failed = Annotated[bool, QueryParameter(description="The failures among the next 1,000 runs.")]
+
+
+class Standing(Struct, frozen=True):
+    """What the caller's token may do, and the agent's time."""
+
+    role: Role
+    now: datetime
 
 
 class Token(Struct, frozen=True):
@@ -51,6 +64,12 @@ class Triggered(Struct, frozen=True):
     users: int
 
 
+@get("/caller")
+async def get_caller(request: Call, client: Library) -> Standing:
+    """Whether the token is the operator's or the read-only one."""
+    return Standing(request.user.role, moment(await client.broker.now()))
+
+
 @get("/agent")
 async def get_agent(client: Library) -> AgentInfo:
     """The agent's definition and its totals."""
@@ -76,9 +95,11 @@ async def resume_agent(client: Library) -> AgentInfo:
 
 
 @get("/users")
-async def list_users(client: Library, after: After = None, limit: Limit = LIMIT) -> Page[UserInfo]:
+async def list_users(
+    client: Library, prefix: Prefix = "", after: After = None, limit: Limit = LIMIT
+) -> Page[UserInfo]:
     """Users, by id."""
-    return await client.users.page(after=after, limit=limit)
+    return await client.users.page(prefix=prefix, after=after, limit=limit)
 
 
 @get(USER)
@@ -107,10 +128,26 @@ async def mint_token(client: Library, user: Id, seconds: FromQuery[int] = TOKEN_
 
 @get("/runs")
 async def list_runs(
-    client: Library, user: Whose = None, after: After = None, limit: Limit = LIMIT
+    client: Library,
+    user: Whose = None,
+    failed: Failed = False,
+    after: After = None,
+    limit: Limit = LIMIT,
 ) -> Page[RunEnded]:
     """Ended runs, newest first."""
-    return await client.runs.page(user=user, after=after, limit=limit)
+    return await client.runs.page(user=user, failed=failed, after=after, limit=limit)
+
+
+@get(f"{USER}/day")
+async def get_day(client: Library, user: Id, on: FromQuery[date | None] = None) -> Day:
+    """The user's runs on a day in their zone, by default today."""
+    return await client.runs.day(user, on)
+
+
+@get(f"{USER}/latest-runs")
+async def list_latest_runs(client: Library, user: Id, limit: Limit = LIMIT) -> list[RunSummary]:
+    """The last runs of the user's main inbox, oldest first, with what each took and sent."""
+    return list(await client.runs.latest(user, limit=limit))
 
 
 @get("/runs/{id:str}")

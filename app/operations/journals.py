@@ -1,5 +1,6 @@
 """Reading a journal as plain JSON, so that entries of a newer worker are shown, not refused."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -15,16 +16,28 @@ class Step(Struct, frozen=True):
     fields: dict[str, Any]
 
 
-def steps_of(journal: bytes, run: str) -> tuple[Step, ...]:
-    """A run's entries, from the one that began it to its end, or as far as it has come."""
+def runs_in(journal: bytes) -> Iterator[tuple[Step, ...]]:
+    """Each run's entries, from the one that began it to its end, or as far as it has come."""
     steps: list[Step] = []
     for entry in _decode(journal):
         kind = entry.pop("e")
-        if steps or (kind == "heard" and entry["run"] == run):
+        if steps or kind == "heard":
             steps.append(Step(kind, entry))
-            if kind == "ended":
-                break
-    return tuple(steps)
+        if steps and kind == "ended":
+            yield tuple(steps)
+            steps = []
+    if steps:
+        yield tuple(steps)
+
+
+def steps_of(journal: bytes, run: str) -> tuple[Step, ...]:
+    """One run's entries."""
+    return next((steps for steps in runs_in(journal) if steps[0].fields["run"] == run), ())
+
+
+def time_of(id: str) -> int:
+    """When a run began or a session opened."""
+    return int(id[:11], 16)
 
 
 def open_run(journal: bytes) -> str | None:

@@ -55,6 +55,17 @@ class Paging:
                 break
         return self._page(found)
 
+    async def sift(
+        self, marked: AsyncIterator[tuple[Mark, T]], wanted: Callable[[T], bool], most: int
+    ) -> Page[T]:
+        """A page of the wanted among `most` items, so that rare ones cost no endless search."""
+        found: list[T] = []
+        async for mark, item in marked:
+            found += [item] if wanted(item) else []
+            if len(found) == self.limit or not (most := most - 1):
+                return Page(tuple(found), _cursor(mark))
+        return Page(tuple(found), None)
+
     def cut(self, marked: Iterable[tuple[Mark, T]]) -> Page[T]:
         """A page of items that are all at hand."""
         following = (pair for pair in marked if pair[0] > self.after)
@@ -64,8 +75,11 @@ class Paging:
         items = tuple(item for _, item in found[: self.limit])
         if len(found) <= self.limit:
             return Page(items, None)
-        last = msgspec.json.encode(found[self.limit - 1][0])
-        return Page(items, urlsafe_b64encode(last).decode().rstrip("="))
+        return Page(items, _cursor(found[self.limit - 1][0]))
+
+
+def _cursor(mark: Mark) -> str:
+    return urlsafe_b64encode(msgspec.json.encode(mark)).decode().rstrip("=")
 
 
 def _parse(cursor: str) -> Mark:

@@ -76,8 +76,10 @@ class Users:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
 
-    async def page(self, *, after: str | None = None, limit: int = LIMIT) -> Page[UserInfo]:
-        """Users, by id."""
+    async def page(
+        self, *, after: str | None = None, limit: int = LIMIT, prefix: str = ""
+    ) -> Page[UserInfo]:
+        """Users, by id: all, or those whose id begins with `prefix`."""
         broker, paging = self._broker, Paging(after, limit)
         zone, now = await self._zone_and_time()
 
@@ -85,7 +87,7 @@ class Users:
             view = await views.user(broker, broker.keys.of(Address(mark.member)))
             return view and _info(mark.member, view, zone, now)
 
-        return await paging.load(indexes.users(broker, paging.after, limit), load)
+        return await paging.load(indexes.users(broker, paging.after, limit, prefix), load)
 
     async def get(self, user: str) -> UserDetail:
         """One user."""

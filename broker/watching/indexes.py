@@ -23,9 +23,13 @@ class Mark(NamedTuple):
     source: int = 0
 
 
-def users(broker: Broker, after: Mark, wanted: int) -> AsyncIterator[Mark]:
-    """Every user, by id."""
-    return _walk(broker, [shard.users for shard in broker.keys.shards], after, wanted)
+async def users(broker: Broker, after: Mark, wanted: int, prefix: str = "") -> AsyncIterator[Mark]:
+    """Every user whose id begins so, by id."""
+    keys = [shard.users for shard in broker.keys.shards]
+    async for mark in _walk(broker, keys, max(after, Mark(0, prefix, -1)), wanted):
+        if not mark.member.startswith(prefix):
+            return
+        yield mark
 
 
 def dead_letters(broker: Broker, after: Mark, wanted: int) -> AsyncIterator[Mark]:
