@@ -7,6 +7,7 @@ from typing import Any
 
 import structlog
 
+from reveil.config.calling import is_failure
 from reveil.config.errors import UnavailableError
 
 log = structlog.get_logger()
@@ -23,7 +24,9 @@ async def background(round: Callable[[], Awaitable[None]]) -> AsyncIterator[None
         while not ending:  # a library's own time-out can swallow the cancellation
             try:
                 await round()
-            except Exception as error:
+            except BaseException as error:
+                if not is_failure(error):
+                    raise
                 _report(error)
                 await asyncio.sleep(_PAUSE_AFTER_FAULT)
 
@@ -71,8 +74,11 @@ class Tasks:
     def _done(self, task: "asyncio.Task[None]") -> None:
         self._running.discard(task)
         self._freed.set()
-        if not task.cancelled() and (error := task.exception()):
-            _report(error)
+        try:
+            task.result()
+        except BaseException as error:
+            if not (task.cancelled() and task.cancelling()):  # else it was asked to end
+                _report(error)
 
 
 def _report(error: BaseException) -> None:

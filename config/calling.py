@@ -5,8 +5,8 @@ import inspect
 import math
 import traceback
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from functools import partial
 from pathlib import Path
@@ -22,13 +22,32 @@ _PATIENCE = 0.02
 
 async def call_own(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A plain function runs in a thread, so that it cannot stop the event loop."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
-    # No limit on threads, or a few hung calls would hold up every other user's.
-    limiter = anyio.CapacityLimiter(math.inf)
-    call = partial(function, *args, **kwargs)
-    value = await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=limiter)
-    return await value if inspect.isawaitable(value) else value
+    with contained():
+        if inspect.iscoroutinefunction(function):
+            return await function(*args, **kwargs)
+        # No limit on threads, or a few hung calls would hold up every other user's.
+        limiter = anyio.CapacityLimiter(math.inf)
+        call = partial(function, *args, **kwargs)
+        value = await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=limiter)
+        return await value if inspect.isawaitable(value) else value
+
+
+def is_failure(error: BaseException) -> bool:
+    """False for what really ends the running task. Code can let out another task's cancellation."""
+    if isinstance(error, asyncio.CancelledError):
+        return not ((task := asyncio.current_task()) and task.cancelling())
+    return not isinstance(error, KeyboardInterrupt | GeneratorExit)
+
+
+@contextmanager
+def contained() -> Iterator[None]:
+    """Make any failure an `Exception`: a library's `sys.exit` would stop every user's work."""
+    try:
+        yield
+    except BaseException as error:
+        if isinstance(error, Exception) or not is_failure(error):
+            raise
+        raise RuntimeError(repr(error)).with_traceback(error.__traceback__) from None
 
 
 async def call_named(function: Callable[..., Any], ctx: object, offered: dict[str, Any]) -> Any:
@@ -67,8 +86,10 @@ class Frequent:
         self._trips: set[asyncio.Task[None]] = set()
 
     async def __call__(self, *args: Any) -> Any:
-        if self._is_async:
-            return await self._function(*args)
+        with contained():
+            return await (self._function(*args) if self._is_async else self._in_thread(args))
+
+    async def _in_thread(self, args: tuple[Any, ...]) -> Any:
         if not self._waiting:
             self._trips.add(trip := asyncio.create_task(self._trip()))
             trip.add_done_callback(self._trips.discard)

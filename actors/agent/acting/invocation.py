@@ -81,9 +81,7 @@ class Invocation:
         except (ToolError, InvalidInputError) as error:
             self._in_doubt = isinstance(error, OutcomeUnknownError) and self.tool.tier != "read"
             return Result(_valid(str(error)) or "The call failed.", error=True)
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
-            if self._task.cancelling():  # else the tool let out the cancellation of its own task
-                raise
+        except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             kind, where = type(error).__name__, f"{frame.filename}:{frame.lineno}"
             log.warning(
