@@ -24,11 +24,13 @@ _MOST_IN_REDIS = 8192
 
 async def bury(broker: Broker, letter: DeadLetter) -> Change:
     """The change that keeps a dead letter."""
+    adoption = Change()
     if len(letter.body) > _MOST_IN_REDIS:
-        ref = await broker.objects.put(letter.user, letter.body, keep=True)
+        keys = broker.keys.of(Address(letter.user))
+        ref, adoption = await litter.upload(broker, keys, letter.body)
         letter = replace(letter, body=b"", ref=ref)
     _log(letter)
-    return _store(broker, letter)
+    return _store(broker, letter) + adoption
 
 
 async def bury_in(inbox: Inbox, id: str, cause: str, body: bytes) -> None:

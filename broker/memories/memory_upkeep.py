@@ -12,6 +12,7 @@ from reveil.broker.keys import UserKeys
 from reveil.broker.memories import memory
 from reveil.broker.memories.memory import INSTRUCTIONS, TASKS, History, version_field, written_at
 from reveil.broker.queues import due
+from reveil.broker.storage import litter
 from reveil.config.errors import NotFoundError
 from reveil.config.names import Address
 from reveil.config.records import File
@@ -119,9 +120,9 @@ async def _move_current(broker: Broker, keys: UserKeys, path: str, file: File) -
         text = await memory.read(broker, keys, path, file)
     except NotFoundError:  # replaced and forgotten since
         return
-    ref = await broker.objects.put(keys.user, text.encode(), keep=True)
+    ref, adoption = await litter.upload(broker, keys, text.encode())
     moved = dump(replace(file, ref=ref))
-    swap = Change([("HSET", keys.index, path, moved), ("HDEL", keys.files, path)])
+    swap = Change([("HSET", keys.index, path, moved), ("HDEL", keys.files, path)]) + adoption
     await _swap(broker, keys, path, ref, swap + unchanged(keys.index, path, dump(file)))
 
 
