@@ -23,6 +23,7 @@ from reveil.operations.actions import Actions
 from reveil.operations.agents import AgentInfo, AgentOperations
 from reveil.operations.credentials import Credentials
 from reveil.operations.dead_letters import DeadLetters
+from reveil.operations.figures import Figures
 from reveil.operations.links import Links
 from reveil.operations.memory import Memory
 from reveil.operations.messages import Messages
@@ -65,6 +66,7 @@ class Client:
     def __init__(self, broker: Broker) -> None:
         self.broker = broker
         self.agent = AgentOperations(broker)
+        self.figures = Figures(broker)
         self.users = Users(broker)
         self.runs = Runs(broker)
         self.timers = Timers(broker)

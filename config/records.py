@@ -61,6 +61,8 @@ class Request(Struct, frozen=True):
     tainted: bool = False
     approver: str = ""
     owner: str = ""
+    version: str = ""
+    """Of the definition that asked."""
 
 
 class DeadLetter(Struct, frozen=True):

@@ -5,9 +5,10 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from reveil.actors.agent import counting
 from reveil.actors.agent.wake import Wake
 from reveil.broker.queues import timers
-from reveil.broker.state import attention
+from reveil.broker.state import attention, figures
 from reveil.broker.state.attention import Allowance
 from reveil.config.attention import clock_time, quiet_span
 from reveil.config.cron import instant, local, spoken
@@ -66,7 +67,7 @@ async def send_digest(wake: Wake) -> None:
 def on_reply(wake: Wake) -> None:
     """The user writes: soon after an unprompted message, that shows it was welcome."""
     if (stored := attention.get(wake.inbox)) and stored.unjudged:
-        id, at = stored.unjudged[-1]
+        id, at, _ = stored.unjudged[-1]
         if wake.inbox.now() - at < _REPLY_WITHIN_MS and not _today(wake).welcomed:
             on_rating(wake, Rating(message=id, useful=True))
 
@@ -83,6 +84,9 @@ def on_rating(wake: Wake, rating: Rating) -> None:
     welcomed = today.welcomed or rating.useful
     attention.put(wake.inbox, replace(today, daily=daily, welcomed=welcomed, unjudged=others))
     attention.count(wake.inbox, "useful", int(rating.useful))
+    # With the message that it rates, so that no hour's or version's share is above one.
+    _, at, version = next(sent for sent in today.unjudged if sent not in others)
+    wake.inbox.stage(figures.add(wake.keys.shard, at, version, {"useful": int(rating.useful)}))
 
 
 def _today(wake: Wake) -> Allowance:
@@ -97,9 +101,11 @@ def _today(wake: Wake) -> Allowance:
 
 def _note_sent(wake: Wake, today: Allowance, id: str | None) -> None:
     if id:
-        unjudged = (*today.unjudged, (id, wake.inbox.now()))[-_MOST_UNJUDGED:]
+        now, version = wake.inbox.now(), counting.version(wake)
+        unjudged = (*today.unjudged, (id, now, version))[-_MOST_UNJUDGED:]
         attention.put(wake.inbox, replace(today, unjudged=unjudged))
         attention.count(wake.inbox, "unprompted")
+        wake.inbox.stage(figures.add(wake.keys.shard, now, version, {"unprompted": 1}))
 
 
 def _quiet_until(wake: Wake, at: int) -> int | None:

@@ -6,7 +6,7 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
-from reveil.actors.agent import dreaming
+from reveil.actors.agent import counting, dreaming
 from reveil.actors.agent.acting import deferral, jobs, results
 from reveil.actors.agent.acting.results import Result
 from reveil.actors.agent.intake import backlog, schedules
@@ -15,7 +15,7 @@ from reveil.actors.agent.run import Run
 from reveil.actors.agent.wake import Wake
 from reveil.broker.inboxes import dead
 from reveil.broker.queues import outbox
-from reveil.broker.state import ledger, requests
+from reveil.broker.state import requests
 from reveil.config.dreaming import DREAM_THREAD
 from reveil.config.events import Event
 from reveil.config.journal import Ended, Noted
@@ -30,16 +30,16 @@ log = structlog.get_logger()
 
 async def end(wake: Wake, outcome: Outcome | None, cause: str = "") -> None:
     """End the run: as the model left it, or in the failure given."""
-    run = wake.run
+    run, said = wake.run, None
     if outcome is None:
         if run.speaks and run.submitted:
-            wake.say(run.submitted.text, data=run.submitted.result)
+            said = wake.say(run.submitted.text, data=run.submitted.result)
         elif run.speaks and run.text:
-            wake.say(run.text)
+            said = wake.say(run.text)
         outcome = _natural_outcome(run)
     else:
         await _fail(wake, outcome, cause)
-    _announce(wake, outcome, cause)
+    _announce(wake, outcome, cause, replied=bool(said))
 
 
 def _natural_outcome(run: Run) -> Outcome:
@@ -113,7 +113,7 @@ def _close_calls(wake: Wake, outcome: Outcome) -> None:
             results.record(wake, call, Result(f"Not run: the run ended ({outcome}).", error=True))
 
 
-def _announce(wake: Wake, outcome: Outcome, cause: str) -> None:
+def _announce(wake: Wake, outcome: Outcome, cause: str, *, replied: bool = False) -> None:
     run, inbox, opened = wake.run, wake.inbox, wake.session.opened
     now, usd = inbox.now(), run.nanos / NANOS
     ended = RunEnded(
@@ -131,7 +131,7 @@ def _announce(wake: Wake, outcome: Outcome, cause: str) -> None:
         output_tokens=run.output_tokens,
         began=run.began,
         model=run.model or wake.persona.models[0].name,
-        version=opened.version,
+        version=counting.version(wake),
         session=opened.session,
         tools=tuple(run.tools),
         cause=cause,
@@ -145,7 +145,7 @@ def _announce(wake: Wake, outcome: Outcome, cause: str) -> None:
         jobs.report(wake, run.task, ended)
     else:
         inbox.stage(outbox.add(wake.keys, NATS, ended, now))
-    ledger.count(inbox, run.nanos - run.lent)
+    counting.run_ended(wake, ended, run.nanos - run.lent, run.ms, replied=replied)
     wake.record(Ended(run.id, now, outcome))
     fields = {"cause": cause} if cause else {}
     inbox.after_commit(

@@ -1,4 +1,4 @@
-"""Looking after the inbox stream: its floors, its batons and its size."""
+"""Looking after the inbox stream (its floors, its batons and its size) and the stored figures."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -9,6 +9,7 @@ from reveil.broker.broker import Broker
 from reveil.broker.inboxes import floors, rescue, retention, rewinds
 from reveil.broker.keys import SHARDS
 from reveil.broker.servers.nats import JetStreamError
+from reveil.broker.state import figures
 
 
 @asynccontextmanager
@@ -38,5 +39,14 @@ async def upkeep(broker: Broker) -> AsyncIterator[None]:
         while await retention.trim(broker):
             pass
 
-    async with background(keep_floors), background(check_stream), background(trim):
+    async def trim_figures() -> None:
+        await figures.trim(broker)
+        await asyncio.sleep(figures.HOUR_MS / 1000)
+
+    async with (
+        background(keep_floors),
+        background(check_stream),
+        background(trim),
+        background(trim_figures),
+    ):
         yield

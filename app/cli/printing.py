@@ -165,6 +165,8 @@ def _cell(name: str, value: object) -> str:
             text = "yes" if value else "no"
         case datetime():
             text = f"{value:%Y-%m-%dT%H:%M:%SZ}"
+        case float() if name.endswith("_share"):
+            text = f"{value:.0%}"
         case float():
             text = f"{value:.4f}" if name.startswith("usd") else f"{value:.1f}"
         case tuple():

@@ -18,7 +18,8 @@ class Allowance(Struct, frozen=True, array_like=True):
     Attributes:
         day: The day on which `used` and `urgent` were counted.
         welcomed: They have answered or liked something on that day.
-        unjudged: The latest messages that they have neither answered nor rated, with their times.
+        unjudged: The latest messages that they have neither answered nor rated, with the time
+            and the version that sent each.
     """
 
     daily: int
@@ -26,7 +27,7 @@ class Allowance(Struct, frozen=True, array_like=True):
     used: int = 0
     urgent: int = 0
     welcomed: bool = False
-    unjudged: tuple[tuple[str, int], ...] = ()
+    unjudged: tuple[tuple[str, int, str], ...] = ()
 
 
 def get(inbox: Inbox) -> Allowance | None:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from reveil.actors.agent import builtin
+from reveil.actors.agent import builtin, counting
 from reveil.actors.agent.acting import jobs, permissions, results
 from reveil.actors.agent.acting.deferral import defer_call
 from reveil.actors.agent.acting.invocation import Invocation
@@ -25,7 +25,7 @@ async def act(wake: Wake) -> None:
     """Give each open call a result."""
     run, inbox = wake.run, wake.inbox
     if run.text and run.speaks and all(_waits(wake, call) for call in run.calls.values()):
-        wake.say(run.text)  # the turn's last words, which should come before its request
+        counting.reply(wake, run.text)  # the turn's last words should come before its request
     ready: list[Invocation] = []
     for call in [call for call in run.calls.values() if call.id not in run.delegated]:
         try:

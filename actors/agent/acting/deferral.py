@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from reveil.actors.agent import counting
 from reveil.actors.agent.acting import hooks
 from reveil.actors.agent.acting.results import Result
 from reveil.actors.agent.run import Call
@@ -66,6 +67,7 @@ async def defer(
     expires = wake.inbox.now() + round((seconds or wake.agent.request_seconds) * 1000)
     token, tainted = f"{id}-{secrets.token_hex(16)}", tainted or wake.session.tainted
     request = Request(id, token, wake.thread, wake.run.id, tool, input, text, expires, tainted)
+    request = replace(request, version=counting.version(wake))
     if approver:
         if len(encoded := msgspec.json.encode(request)) > _MOST_FOR_APPROVER:
             raise ToolError(f"The call has {len(encoded)} bytes, too many for its approver.")

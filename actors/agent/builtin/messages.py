@@ -1,6 +1,6 @@
 """Speaking without being spoken to."""
 
-from reveil.actors.agent import attention
+from reveil.actors.agent import attention, counting
 from reveil.actors.agent.builtin.timers import read_time
 from reveil.actors.agent.wake import Wake
 from reveil.broker.queues import timers
@@ -32,5 +32,5 @@ async def send_message(
         return f"It will go on {spoken(due, zone)}."
     if not asked_for:
         return attention.offer(wake, text, urgency)
-    wake.say(text)
+    counting.reply(wake, text)
     return "Sent."

@@ -7,6 +7,7 @@ import structlog
 from msgspec import Struct
 from msgspec.structs import replace
 
+from reveil.actors.agent import counting
 from reveil.actors.agent.acting import auditing
 from reveil.actors.agent.acting.deferral import tell
 from reveil.actors.agent.wake import Wake
@@ -106,6 +107,7 @@ def _decide(wake: Wake, request: Request, decided: Decided) -> None:
         word = replace(decided, by=wake.user, event="", source=None, reply_to=None)
         tell(wake, request.owner, decided=word)
         return
+    counting.request_decided(wake, request, decided)
     if decided.verdict == "denied":
         auditing.note_denial(wake, request, decided)
     if request.thread == wake.thread:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from reveil.actors.agent import counting
 from reveil.actors.agent.prompt import framing
 from reveil.actors.agent.thinking import metering
 from reveil.actors.agent.thinking.asking import guess_tokens, side_prompt, verdict_of
 from reveil.actors.agent.thinking.budget import allow
 from reveil.actors.agent.wake import Wake
 from reveil.broker.queues import outbox
-from reveil.broker.state import ledger
 from reveil.config import gates
 from reveil.config.events import Event
 from reveil.config.money import NANOS, Usage
@@ -63,8 +63,8 @@ def _announce(wake: Wake, began: int, model: str, usage: Usage, nanos: int, ms: 
         output_tokens=usage.output_tokens,
         began=began,
         model=model,
-        version=wake.persona.version,
+        version=counting.version(wake),
         session="",
     )
     wake.inbox.stage(outbox.add(wake.keys, NATS, ended, wake.inbox.now()))
-    ledger.count(wake.inbox, nanos)
+    counting.run_ended(wake, ended, nanos, ms)
