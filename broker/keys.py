@@ -297,6 +297,10 @@ class AgentKeys:
         """String that expires: the public key of a worker's tokens for the proxy."""
         return f"{self._base}:minter:{id}"
 
+    def revoked(self, id: str) -> str:
+        """String that expires: a token for the proxy whose call has ended."""
+        return f"{self._base}:revoked:{id}"
+
     def invitation(self, id: str) -> str:
         """Hash that expires. `for`: whom a link connects to what; `challenge`: its PKCE's."""
         return f"{self._base}:invitation:{id}"

@@ -13,6 +13,7 @@ from reveil.broker.keys import UserKeys
 from reveil.broker.privacy.tombstones import ErasedError
 from reveil.broker.servers import scripts
 from reveil.broker.servers.nats import Position
+from reveil.broker.storage import litter
 from reveil.config.errors import ConflictError, FencedOutError
 from reveil.config.journal import Entry
 from reveil.config.records import Waiting
@@ -107,7 +108,7 @@ class Inbox:
     _guards: list[Command]
     _rings: list[Ring]
     _then_call: list[Callable[[], object]]
-    _objects: list[str]
+    _objects: list[litter.Upload]
     _expected: str
     _stored_cursor: Position
     _stored_pending: tuple[Waiting, ...]
@@ -147,8 +148,9 @@ class Inbox:
 
     async def keep(self, data: bytes) -> str:
         """Store a kept object for what is staged. It is deleted again if that is dropped."""
-        self._objects.append(await self.broker.objects.put(self.keys.user, data, keep=True))
-        return self._objects[-1]
+        self._objects.append(upload := await litter.upload(self.broker, self.keys, data))
+        self.stage(upload.adoption)
+        return upload.ref
 
     def append(self, entry: Entry) -> None:
         """Add an entry to the journal."""
@@ -231,9 +233,9 @@ class Inbox:
         await self.commit()
         await self._delete(objects)
 
-    async def _delete(self, objects: list[str]) -> None:
-        for ref in objects:
-            await self.broker.objects.delete(self.keys.user, ref)
+    async def _delete(self, objects: list[litter.Upload]) -> None:
+        for upload in objects:
+            await litter.drop(self.broker, self.keys, upload)
 
     def _clear(self) -> None:
         self._settled = []
