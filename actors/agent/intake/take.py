@@ -1,6 +1,6 @@
 """Take: from the stream into the inbox, in order and once."""
 
-from reveil.actors.agent import attention
+from reveil.actors.agent import attention, counting
 from reveil.actors.agent.acting import jobs
 from reveil.actors.agent.end import cancel
 from reveil.actors.agent.intake import backlog, decisions
@@ -143,7 +143,7 @@ async def _collect(wake: Wake, key: str) -> None:
         case timers.Parcel(item=Report() as report):
             await jobs.receive(wake, report)
         case timers.Parcel(item=Later(asked_for=True) as later):
-            wake.say(later.text, tainted=later.tainted)
+            counting.reply(wake, later.text, tainted=later.tainted)
         case timers.Parcel(item=Later() as later):
             attention.offer(wake, later.text, later.urgency, tainted=later.tainted)
         case timers.Parcel(item=Arrived() | Decided() | Fired() | Task() as item):
