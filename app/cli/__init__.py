@@ -19,6 +19,7 @@ from reveil.cli import (
     shell,
     starting,
     talking,
+    top,
 )
 from reveil.cli.terminal import plain
 from reveil.config.errors import ReveilError
@@ -38,7 +39,7 @@ def main() -> None:
         help_format="plaintext",  # loading the Markdown renderer would be a third of the time
         version=_version,
     )
-    daily = (starting, serving, talking, linking, operating, privacy, maintaining, shell)
+    daily = (starting, serving, talking, linking, operating, top, privacy, maintaining, shell)
     for module in (*daily, evaluating, chaos):
         for command in module.COMMANDS:
             app.command(command)
