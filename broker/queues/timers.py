@@ -20,6 +20,7 @@ EXPIRY = "x:"
 PARCEL = "p:"
 RETRY = "r:"
 DIGEST = "digest"
+RESEND = "resend"
 WAKE = "wake"
 """Points to nothing: the holder just looks at its inbox again."""
 

@@ -95,7 +95,7 @@ async def link(
         theirs = await _by_identity(broker, source_name, identity)
         if record.made == new == theirs:  # a repeat finishes what a crash may have cut off
             await _set_address(broker, new, address)
-            await undelivered.send_again(broker, new.user, source_name)
+            await undelivered.send_again(broker, new.user, [source_name])
             return new.user
         if record.made or record.expires <= await broker.now():
             break
