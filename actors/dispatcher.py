@@ -127,7 +127,8 @@ class _Dispatcher:
         assert not isinstance(message, RunEnded)
         if channel.needs_address:
             if (addressed := await links.addressed(self._broker, message)) is None:
-                return Progress(1, also=await undelivered.for_no_address(self._broker, message))
+                kept = await undelivered.for_no_address(self._broker, message, self._alarm)
+                return Progress(1, also=kept)
             message = addressed
         try:
             parts = parts_of(channel, message)
@@ -159,7 +160,8 @@ class _Dispatcher:
         else:
             tries += 1
         if isinstance(error, GiveUpError | InvalidInputError) or tries >= _MOST_TRIES:
-            return Progress(1, also=await undelivered.keep(self._broker, name, message, cause))
+            kept = await undelivered.keep(self._broker, name, message, cause, self._alarm)
+            return Progress(1, also=kept)
         if isinstance(error, AccountError):
             await alarms.sound(self._broker, self._alarm, f"channel {name}", str(error))
         asked_for = error.seconds if isinstance(error, PostponeError) else None

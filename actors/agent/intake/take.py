@@ -6,7 +6,7 @@ from reveil.actors.agent.end import cancel
 from reveil.actors.agent.intake import backlog, decisions
 from reveil.actors.agent.wake import Wake
 from reveil.broker.inboxes import dead
-from reveil.broker.queues import timers
+from reveil.broker.queues import timers, undelivered
 from reveil.broker.servers.nats import Position
 from reveil.broker.state import users
 from reveil.config.errors import InvalidInputError
@@ -111,6 +111,10 @@ async def _apply(wake: Wake, event: Inbound, at: int) -> None:
             await _collect(wake, key)
         case Due(key=timers.DIGEST):
             await attention.send_digest(wake)
+        case Due(key=timers.RESEND):
+            await inbox.commit()  # the address may have come in this very batch
+            await undelivered.send_again(wake.broker, wake.user, wake.profile.addresses)
+            inbox.stage(timers.silence(wake.keys, "", timers.RESEND))
         case Due(key=key) if key != timers.WAKE:
             inbox.stage(timers.silence(wake.keys, wake.thread, key))
             if Pointer(key) not in inbox.pending:
@@ -119,6 +123,8 @@ async def _apply(wake: Wake, event: Inbound, at: int) -> None:
             await decisions.answer(wake, event, at)
         case ProfileUpdate():
             users.update_profile(inbox, event)
+            if event.addresses:
+                inbox.stage(await undelivered.on_address(wake.broker, wake.keys, inbox.now()))
         case Posted():
             await decisions.receive(wake, event)
         case Rating():
