@@ -27,7 +27,12 @@ if TYPE_CHECKING:
 _IDLE_SECONDS = 120
 _ACCOUNT_PAUSE = 30
 _ACCOUNT_FAULTS = (401, 402, 403, 404)
-_BUSY = ("throttlingException", "serviceUnavailableException")
+_BUSY = (
+    "overloaded_error",
+    "rate_limit_error",
+    "throttlingException",
+    "serviceUnavailableException",
+)
 _TOO_LONG = re.compile(r"(prompt|Input) is too long|exceeds? .*context")
 _OPERATORS_FAULT = re.compile(
     "You have reached your specified|Your credit balance is too low"
@@ -122,13 +127,13 @@ class Claude:
         assembly, began = Assembly(), False
         try:
             async for event in _events(stream):
-                began = True
+                began = began or event["type"] != "message_start"
                 assembly.add(event)
                 if hear and (text := event.get("delta", {}).get("text")):
                     await hear(whole_characters(text))
         except Exception as error:
             cause = getattr(error, "type", None) or type(error).__name__
-            if not began and cause in _BUSY:  # Bedrock can say so after it has answered 200
+            if not began and cause in _BUSY:  # it can say so after it has answered 200
                 raise PostponeError(f"the model is busy: {cause}") from error
             raise CutOffError(f"the model's stream broke: {cause}") from error
         return assembly.response(prompt)

@@ -24,8 +24,9 @@ log = structlog.get_logger()
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _NO_MESSAGE = 10037
-# No leader, not the leader, and a stream or a consumer whose servers are away.
-_PASSING = (10008, 10009, 10118, 10119)
+# No leader, not the leader, and a stream or a consumer whose servers are away; from 2.11 also
+# a repeat whose first copy is not stored yet, and a stream whose queue is full.
+_PASSING = (10008, 10009, 10118, 10119, 10158, 10167)
 
 
 class Position(NamedTuple):
