@@ -60,6 +60,8 @@ class ShardKeys:
         """Sorted set, by name: the wakes of inboxes whose work waits for a resume."""
         self.requests = f"{base}:asking"
         """Sorted set: "<user> <id>" of each waiting request, by its expiry."""
+        self.reviews = f"{base}:reviews"
+        """Sorted set: "<user> <id>" of each message that waits for a reviewer, by time."""
         self.tries = f"{base}:tries"
         """Hash: failed tries of the first message, and its parts sent, by outbox queue."""
         self.alarmed = f"{base}:alarmed"
@@ -71,7 +73,7 @@ class ShardKeys:
     def indexes(self) -> list[str]:
         """The sorted sets, due queues aside, whose members are a user's id and maybe more words."""
         named = self.users, self.held, self.threads, self.alarmed
-        return [*named, self.dead, self.parked, self.requests]
+        return [*named, self.dead, self.parked, self.requests, self.reviews]
 
     @property
     def alarms(self) -> str:
@@ -257,6 +259,14 @@ class AgentKeys:
         """Hash: the frozen `system` and `tools` of sessions, by version."""
         self.deployed = f"{self._base}:deployed"
         """Sorted set: those versions, by when a worker last ran them."""
+        self.applied = f"{self._base}:applied"
+        """Hash: the record of each stored version, by its id."""
+        self.manifests = f"{self._base}:manifests"
+        """Hash: the manifest of each stored version."""
+        self.workers = f"{self._base}:workers"
+        """Sorted set: the agent workers that may be running, by when each last said so."""
+        self.shadows = f"{self._base}:shadows"
+        """Hash: the versions that have a shadow's namespace, and how far each has been fed."""
         self.sources = f"{self._base}:sources"
         """Set: the names of the sources that have saved a value."""
 
