@@ -287,7 +287,17 @@ def test_no_key_is_forgotten():
     by_hand |= {"identities", "place_pace", "source", "invitation", "refreshing"}
     name_no_user = {"clock", "state", "alarms", "counts", "spend", "erased", "declaration"}
     name_no_user |= {"newest", "limits", "prefixes", "deployed", "sources", "turn", "pace"}
-    name_no_user |= {"model_pace", "fund", "hold", "holds", "proxy", "minter", "revoked"}
+    name_no_user |= {
+        "model_pace",
+        "figured",
+        "figures",
+        "fund",
+        "hold",
+        "holds",
+        "proxy",
+        "minter",
+        "revoked",
+    }
     not_keys = {"number", "base", "indexes", "shards", "of", "of_user", "of_inbox", "names"}
     not_keys |= {*UserKeys.__slots__, "any_credentials"}
     indexes = {name for name in others(shard) if getattr(shard, name) in shard.indexes()}
