@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import UNSET, Struct
 
 from reveil.config.calling import call_own
+from reveil.config.context import Context
 from reveil.config.errors import InvalidInputError, OutcomeUnknownError, ToolError
 from reveil.config.tools import Tool
+from reveil.evals.isolation import stand_in
 from reveil.evals.matching import check_patterns, fits
 
 
@@ -49,6 +50,11 @@ class Call(NamedTuple):
     name: str
     input: dict[str, Any]
 
+    @classmethod
+    def of(cls, name: str, arguments: dict[str, Any]) -> "Call":
+        """The call that gives a tool's function these arguments."""
+        return cls(name, msgspec.json.decode(msgspec.json.encode(arguments, enc_hook=str)))
+
 
 class Answers:
     """The fixtures of one simulation.
@@ -65,21 +71,20 @@ class Answers:
         self.unanswered: list[Call] = []
 
     def stand_in(self, tool: Tool) -> Tool:
-        """A tool that looks the same to the model and to the permissions."""
+        """The tool, answering from its fixtures."""
 
-        async def answer(**arguments: Any) -> Any:
-            given = {key: each for key, each in arguments.items() if key != tool.context_parameter}
-            call = Call(tool.name, msgspec.json.decode(msgspec.json.encode(given, enc_hook=str)))
-            fixture = self._take(call)
+        async def answer(context: Context, arguments: dict[str, Any]) -> Any:
+            fixture = self._take(Call.of(tool.name, arguments))
             if fixture.real:
-                return await call_own(tool.function, **arguments)
+                own = {tool.context_parameter: context} if tool.context_parameter else {}
+                return await call_own(tool.function, **arguments, **own)
             if fixture.cut_off:
                 raise OutcomeUnknownError("The service did not answer.")
             if fixture.error is not None:
                 raise ToolError(fixture.error)
             return fixture.result if fixture.text is None else fixture.text
 
-        return replace(tool, function=answer, undo=tool.undo and (lambda: None))
+        return stand_in(tool, answer)
 
     def _take(self, call: Call) -> Fixture:
         self.ran.append(call)

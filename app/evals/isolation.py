@@ -1,6 +1,7 @@
 """A definition with every way to the outside taken out, except its models."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import copy
 from typing import Any, NoReturn
 
@@ -8,11 +9,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reveil.config.agent import BUILT_IN_TOOLS, Agent
+from reveil.config.context import Context
 from reveil.config.errors import ToolError
 from reveil.config.models import Models
+from reveil.config.output import Output
 from reveil.config.seams import Model, Nats
 from reveil.config.tools import Tier, Tool
 from reveil.connectors.skills import Skills
+
+# No parameter of a function can have this name.
+_CONTEXT = "reveil context"
 
 
 class Declared(Struct, frozen=True, kw_only=True):
@@ -37,43 +43,82 @@ def tools_of(agent: Agent, declared: Mapping[str, Declared]) -> dict[str, Tool]:
     return {name: each.tool(name) for name, each in {**remote, **declared}.items()} | agent.tools
 
 
-def isolate(
-    agent: Agent, tools: dict[str, Tool], models: Mapping[str | Model, Model], *, lifespan: bool
+def seal(
+    agent: Agent, tools: Mapping[str, Tool], *, hooks: bool = False, lifespan: bool = False
 ) -> Agent:
-    """A copy that has these tools, speaks only on NATS, and has `models` for its own."""
-    alone = copy(agent)
-    alone.tools = tools
-    alone.toolsets = [each for each in agent.toolsets if isinstance(each, Skills)]
-    alone.lifespan = agent.lifespan if lifespan else None
-    alone.channels = (Nats(),)
-    alone.webhooks = alone.sources = alone.server_tools = alone.services = ()
-    alone.sandbox = alone.alarm = alone.model_rate = None
+    """A copy whose effects cannot leave: it speaks only on NATS, and reaches only its models.
 
+    Args:
+        tools: All that it may call, such as a `stand_in` for each of `tools_of(agent, …)`.
+        hooks: Keep the developer's code that runs beside the tools, and so could reach outside:
+            gates, policies, previews, rechecks, an approver's function and the checks of results.
+        lifespan: Keep the lifespan, for `ctx.deps`.
+    """
+    sealed = copy(agent)
+    sealed.tools = dict(tools)
+    sealed.toolsets = [each for each in agent.toolsets if isinstance(each, Skills)]
+    sealed.lifespan = agent.lifespan if lifespan else None
+    sealed.channels = (Nats(),)
+    sealed.webhooks = sealed.sources = sealed.server_tools = sealed.services = ()
+    sealed.sandbox = sealed.alarm = None
+    known = {*tools, *BUILT_IN_TOOLS, *(sub.name for sub in agent.subagents)}
+    known |= {"read_skill"} if sealed.toolsets else set()
+
+    def kept(names: Sequence[str]) -> list[str]:
+        return [name for name in names if name in known]
+
+    sealed.subagents = [replace(sub, tools=kept(sub.tools)) for sub in agent.subagents]
+    sealed.plans = {
+        name: replace(plan, tools=plan.tools and kept(plan.tools))
+        for name, plan in agent.plans.items()
+    }
+    if not hooks:
+        _unhook(sealed)
+    return sealed
+
+
+def stand_in(tool: Tool, answer: Callable[[Context, dict[str, Any]], Awaitable[Any]]) -> Tool:
+    """A tool that looks the same to the model and to the permissions, and only calls `answer`."""
+
+    async def function(**arguments: Any) -> Any:
+        return await answer(arguments.pop(_CONTEXT), arguments)
+
+    undo = tool.undo and (lambda: None)
+    return dataclasses.replace(tool, function=function, context_parameter=_CONTEXT, undo=undo)
+
+
+def with_models(agent: Agent, models: Mapping[str | Model, Model]) -> Agent:
+    """A copy that has `models` for its own, and on a moved clock has no rate to keep."""
+    other = copy(agent)
+    other.model, other.model_rate = models[agent.model], None
     # With no fallback, or its work in an outage would be credited to the main model.
-    alone.model = models[agent.model]
-    alone.models = Models(
+    other.models = Models(
         triage=models[agent.model_for("triage")],
         drafting=models[agent.model_for("drafting")],
         summary=models[agent.model_for("summary")],
         review=models[agent.model_for("review")],
     )
-    known = {*tools, *BUILT_IN_TOOLS, *(sub.name for sub in agent.subagents)}
-    known |= {"read_skill"} if alone.toolsets else set()
-
-    def kept(names: Sequence[str]) -> list[str]:
-        return [name for name in names if name in known]
-
-    alone.subagents = [
-        replace(sub, tools=kept(sub.tools), model=sub.model and models[sub.model])
-        for sub in agent.subagents
+    other.subagents = [
+        replace(sub, model=sub.model and models[sub.model]) for sub in agent.subagents
     ]
-    alone.plans = {
-        name: replace(plan, tools=plan.tools and kept(plan.tools))
-        for name, plan in agent.plans.items()
-    }
     if agent.dreaming and agent.dreaming.model:
-        alone.dreaming = replace(agent.dreaming, model=models[agent.dreaming.model])
-    return alone
+        other.dreaming = replace(agent.dreaming, model=models[agent.dreaming.model])
+    return other
+
+
+def _unhook(agent: Agent) -> None:
+    def unchecked(output: Output | None) -> Output | None:
+        return output and dataclasses.replace(output, check=None)
+
+    agent.tools = {
+        name: dataclasses.replace(tool, preview=None, recheck=None)
+        for name, tool in agent.tools.items()
+    }
+    agent.gates = [gate for gate in agent.gates if gate.function is None]
+    agent.policies = []
+    agent.approver = None if callable(agent.approver) else agent.approver
+    agent.schedules = [replace(each, output=unchecked(each.output)) for each in agent.schedules]
+    agent.subagents = [replace(each, output=unchecked(each.output)) for each in agent.subagents]
 
 
 def _taking(argument: str, tier: Tier, description: str) -> Declared:

@@ -17,7 +17,7 @@ from reveil.config.outbound import OutboundMessage, OutboundRequest, RunEnded
 from reveil.config.seams import NATS, Model, Response
 from reveil.config.settings import Settings
 from reveil.evals.fixtures import Answers, Call, Fixture
-from reveil.evals.isolation import Declared, isolate, tools_of
+from reveil.evals.isolation import Declared, seal, tools_of, with_models
 from reveil.evals.models import OutageError, WatchedModel
 from reveil.local import LocalServers
 from reveil.operations.pages import moment
@@ -145,6 +145,6 @@ async def simulate(
         tools = {name: answers.stand_in(each) for name, each in tools_of(agent, declared).items()}
         watched = {given: WatchedModel(model, simulation.hear) for given, model in models.items()}
         await bed.set_time(start)
-        await bed.start(isolate(agent, tools, watched, lifespan=lifespan))
+        await bed.start(with_models(seal(agent, tools, hooks=True, lifespan=lifespan), watched))
         await simulation.settle()
         yield simulation
