@@ -6,11 +6,13 @@ from base64 import b64encode
 from msgspec import Raw
 
 from reveil.actors.agent.prompt import framing
+from reveil.actors.agent.session import Session
 from reveil.actors.agent.thinking.budget import affordable_prompt
 from reveil.actors.agent.wake import Wake
 from reveil.config.errors import InvalidInputError
 from reveil.config.events import Attachment
 from reveil.config.journal import Media
+from reveil.config.seams import ObjectStore
 from reveil.connectors.attachments import prepare
 
 _PLACEHOLDER = "@media:"
@@ -39,13 +41,13 @@ async def attach(wake: Wake, attachment: Attachment) -> tuple[list[framing.Block
     return blocks, [Media(ref, shown.tokens, len(encoded))]
 
 
-async def fill_in(wake: Wake, messages: Raw) -> Raw | None:
+async def fill_in(session: Session, objects: ObjectStore, user: str) -> Raw | None:
     """The transcript with its attachments. None if one of them is no longer stored."""
-    if not wake.session.media:
-        return messages
-    whole = bytes(messages)
-    for media in wake.session.media:
-        if (encoded := await wake.broker.objects.get(wake.user, media.ref)) is None:
+    if not session.media:
+        return session.messages()
+    whole = bytes(session.messages())
+    for media in session.media:
+        if (encoded := await objects.get(user, media.ref)) is None:
             return None
         whole = whole.replace(f'"{_PLACEHOLDER}{media.ref}"'.encode(), b'"%s"' % encoded)
     return Raw(whole)

@@ -44,7 +44,7 @@ async def ask(
     if not allowance.max_tokens:
         await _out_of_money(wake, allowance)
         return None
-    wake.record(Asked(allowance.nanos, allowance.day, allowance.max_tokens, model.name))
+    wake.record(asked(allowance, prompt))
     seconds = wake.budget.seconds - wake.run.ms / 1000
     outcome, nanos, ms = await metering.call(wake, allowance, prompt, seconds)
     if isinstance(outcome, Response):
@@ -52,6 +52,13 @@ async def ask(
     await _failed(wake, outcome, nanos, ms, allowance, has_other=model is not models[-1])
     wake.step_done()
     return None
+
+
+def asked(allowance: Allowance, prompt: Prompt) -> Asked:
+    """The entry that begins a call, with what the transcript does not say of its prompt."""
+    effort, aside = (prompt.output_config or {}).get("effort", ""), prompt.tools is None
+    reserved = allowance.nanos, allowance.day, allowance.max_tokens
+    return Asked(*reserved, allowance.model.name, effort, aside)
 
 
 def side_prompt(system: str, words: str, max_tokens: int, choices: Sequence[str] = ()) -> Prompt:

@@ -8,7 +8,7 @@ from reveil.actors.agent.run import used_server_tool
 from reveil.actors.agent.thinking import live
 from reveil.actors.agent.thinking.asking import Answered, ask
 from reveil.actors.agent.wake import Wake
-from reveil.config.journal import Failed, Noted, Replied
+from reveil.config.journal import Failed, Noted, Prefix, Replied
 from reveil.config.outbound import Outcome
 from reveil.config.seams import Prompt, Response
 
@@ -33,13 +33,12 @@ async def think(wake: Wake) -> None:
     if compaction.is_due(wake, size):
         await compaction.compact(wake)
         return
-    messages = await media.fill_in(wake, session.messages())
+    messages = await media.fill_in(session, wake.broker.objects, wake.user)
     if messages is None:
         wake.fail("model_error", "an attachment is gone from the object store")
         return
     wanted = min(agent.max_tokens * 4 ** wake.run.notes.count("max_tokens"), _MOST_TOKENS)
-    effort = {"effort": agent.effort} if agent.effort and not persona.subagent else None
-    prompt = Prompt("", wanted, prefix.system, messages, prefix.tools, _CACHE, effort)
+    prompt = main_prompt(prefix, messages, wanted, None if persona.subagent else agent.effort)
     models = live.narrated(wake, persona.models)
     if answered := await ask(wake, models, prompt, size.at_most, persona.server_tools):
         response, nanos, ms, _ = answered
@@ -49,6 +48,14 @@ async def think(wake: Wake) -> None:
         wake.record(Replied(stop, content, response.usage, nanos, ms, tainted))
         _judge(wake, stop, answered)
         wake.step_done()
+
+
+def main_prompt(
+    prefix: Prefix, messages: Raw, max_tokens: int, effort: str | None, model: str = ""
+) -> Prompt:
+    """The request of the model that reasons, for a live call and for whoever looks back at one."""
+    config = {"effort": effort} if effort else None
+    return Prompt(model, max_tokens, prefix.system, messages, prefix.tools, _CACHE, config)
 
 
 def _usable_content(response: Response) -> Raw:
