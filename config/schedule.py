@@ -1,15 +1,16 @@
 """Declared schedules."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from zlib import crc32
 
 from msgspec import Struct, field
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from reveil.config.cron import check_cron
 from reveil.config.errors import ConfigError
 from reveil.config.names import as_id, check_address, check_name
 from reveil.config.output import Output
+from reveil.config.rollout import BASE, Rollout
 
 
 class Schedule(Struct, frozen=True):
@@ -59,23 +60,58 @@ class Schedule(Struct, frozen=True):
 
 
 class Declaration(Struct, frozen=True):
-    """The schedules in force. Stored, so that old and new workers agree during a rollout.
+    """The schedules and versions in force. Stored, so that old and new workers agree on them.
 
     Attributes:
+        schedules: Those of the stable version, as are `timezone`, `plans` and `prefix`.
+        since: Its revision.
         plans: The schedules of each plan that names them; "" is for users with no plan.
+        prefix: That of a stored version's sessions.
+        changed: The last revision that changed anyone's schedules.
+        rollout: None until a stored version is first put in force.
+        versions: The declarations of the workers' own definition and of the rollout's versions.
     """
 
     schedules: tuple[Schedule, ...] = ()
     timezone: str = "UTC"
     since: int = 0
     plans: dict[str, tuple[str, ...] | None] = field(default_factory=dict)
+    prefix: str = ""
+    changed: int = 0
+    rollout: Rollout | None = None
+    versions: dict[str, "Declaration"] = field(default_factory=dict)
+
+    def of(self, user: str) -> "Declaration":
+        """The declaration of a user's version."""
+        return self.versions[self.rollout.version_for(user)] if self.rollout else self
 
     def offered(self, user: str, plan: str = "") -> dict[str, Schedule]:
         """The schedules meant for a user, whether switched on or not."""
-        names = self.plans.get(plan, self.plans.get(""))
+        own = self.of(user)
+        names = own.plans.get(plan, own.plans.get(""))
         return {
             schedule.name: schedule
-            for schedule in self.schedules
+            for schedule in own.schedules
             if (schedule.users is None or user in schedule.users)
             and (names is None or schedule.name in names)
         }
+
+    def revised(
+        self, rollout: Rollout | None, known: Mapping[str, "Declaration"], now: int
+    ) -> "Declaration":
+        """With a rollout, and with what is now known of some versions; itself if nothing is new."""
+        every = {BASE: Declaration(), **self.versions, **known}
+        versions = {name: every[name] for name in (BASE, *(rollout.versions if rollout else ()))}
+        if (rollout, versions) == (self.rollout, self.versions):
+            return self
+        stable, since = versions[rollout.stable if rollout else BASE], max(now, self.since + 1)
+        new = replace(stable, since=since, rollout=rollout, versions=versions)
+        is_same = self.changed and new._who_has_what() == self._who_has_what()
+        return replace(new, changed=self.changed if is_same else since)
+
+    def _who_has_what(self) -> tuple[object, ...]:
+        own, rollout = (self.schedules, self.timezone, self.plans), self.rollout
+        if not (rollout and rollout.candidate):
+            return own
+        other, stage = self.versions[rollout.candidate]._who_has_what(), rollout.stage
+        return own if other == own else (own, other, stage.users, stage.live_fraction)

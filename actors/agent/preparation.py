@@ -19,6 +19,7 @@ from reveil.config.checks import check_known, check_unique
 from reveil.config.errors import ConfigError
 from reveil.config.models import Purpose
 from reveil.config.plans import Plan
+from reveil.config.rollout import BASE
 from reveil.config.seams import Model
 from reveil.config.subagents import SubAgent
 from reveil.config.tools import Tool
@@ -61,7 +62,7 @@ async def prepared(agent: Agent, broker: Broker) -> AsyncIterator[Shared]:
         }
         subagents = {sub.name: await frozen(cast.helper(sub)) for sub in agent.helpers}
         await memory.declare_limits(broker, agent.limits)
-        await definitions.declare(agent.declaration())
+        await definitions.declare({BASE: agent.declaration()})
         version = plans[agent.default_plan].version
         await definitions.note_deployed(version, [channel.name for channel in agent.channels])
         purposes = {purpose: models[agent.model_for(purpose)] for purpose in get_args(Purpose)}

@@ -1,11 +1,10 @@
 """The parts of an agent's definition that must outlive the process that had them."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from hashlib import blake2b
 
 import msgspec
-from msgspec.structs import replace
 
 from reveil.broker.broker import Broker
 from reveil.broker.change import Change, at_most, dump
@@ -14,11 +13,15 @@ from reveil.broker.queues import due, timers
 from reveil.broker.queues.due import DueItem
 from reveil.config.journal import Prefix
 from reveil.config.names import Address
+from reveil.config.rollout import BASE, Rollout
 from reveil.config.schedule import Declaration
 from reveil.config.seams import NATS
 
 SWEEP = Address("")
 """The address of the items that wake a shard's users in turn. The key is the last user woken."""
+
+BELL = "declared"
+"""Rung for every process when a declaration has been stored."""
 
 _SWEEP_PAGE = 500
 _CHANNEL = "channel:"
@@ -32,10 +35,11 @@ class Definitions:
         self._declaration = Declaration()
         self._prefixes: dict[str, Prefix] = {}
 
-    async def freeze(self, prefix: Prefix) -> str:
-        """Store a prefix, and return its version."""
+    async def freeze(self, prefix: Prefix, of: str = BASE) -> str:
+        """Store a prefix, and return its name: its hash, after the id of a stored version."""
         stored = msgspec.json.encode(prefix)
         version = blake2b(stored, digest_size=6).hexdigest()
+        version = version if of == BASE else f"{of}.{version}"
         await self._broker.redis.call("HSET", self._broker.keys.prefixes, version, stored)
         self._prefixes[version] = prefix
         return version
@@ -56,10 +60,11 @@ class Definitions:
         await self._broker.redis.call("HSET", key, "version", version, *fields)
 
     async def deployed(self) -> tuple[str, list[str]]:
-        """The newest worker's version, and every channel that may have a queue."""
+        """The prefix in force, which is the newest worker's own by default, and every channel."""
         found = await self._broker.redis.call("HGETALL", self._broker.keys.newest)
         names = {field.decode().removeprefix(_CHANNEL) for field in found if field != b"version"}
-        return found.get(b"version", b"").decode(), sorted({NATS, *names})
+        prefix = (await self.in_force()).prefix or found.get(b"version", b"").decode()
+        return prefix, sorted({NATS, *names})
 
     async def in_force(self) -> Declaration:
         """The latest declaration."""
@@ -71,36 +76,49 @@ class Definitions:
             self._declaration = await self.in_force()
         return self._declaration
 
-    async def declare(self, wanted: Declaration) -> None:
-        """Put schedules in force. If they have changed, every user is woken to follow them."""
+    async def declare(
+        self,
+        known: Mapping[str, Declaration],
+        step: Callable[[Rollout | None], Rollout | None] = lambda rollout: rollout,
+    ) -> Declaration:
+        """Put these versions' schedules in force, and take a step with the rollout.
+
+        If anyone's schedules have changed, every user is woken to follow them.
+        """
         broker, key = self._broker, self._broker.keys.declaration
         while True:
             stored, text = await self._stored()
-            if text and dump(replace(wanted, since=stored.since)) == text:
+            new = stored.revised(step(stored.rollout), known, await broker.now())
+            change = Change([("SET", key, dump(new))], guards=[(text, "GET", key)])
+            if new is stored or await broker.transact(change):
                 break
-            new = replace(wanted, since=max(await broker.now(), stored.since + 1))
-            await broker.transact(Change([("SET", key, dump(new))], guards=[(text, "GET", key)]))
-        self._declaration = stored
-        # On each start, so that a crash between two shards is made good.
-        await asyncio.gather(*(self._announce(shard, stored) for shard in broker.keys.shards))
+        self._declaration = new
+        # Even with nothing new, so that a crash between two shards is made good.
+        await asyncio.gather(*(self._announce(shard, new) for shard in broker.keys.shards))
+        await broker.nats.tell(broker.subjects.bell(BELL))
+        return new
 
     async def _stored(self) -> tuple[Declaration, str]:
         text = (await self._broker.redis.call("GET", self._broker.keys.declaration) or b"").decode()
         return msgspec.json.decode(text or "{}", type=Declaration), text
 
     async def _announce(self, shard: ShardKeys, declaration: Declaration) -> None:
-        since = declaration.since
-        named = {user for schedule in declaration.schedules for user in schedule.users or ()}
-        own = [user for user in named if self._broker.keys.of(Address(user)).shard is shard]
-        change = at_most(shard.state, "declared", since - 1) + Change(
-            [
-                ("HSET", shard.state, "declared", since),
-                *(("ZADD", shard.users, 0, user) for user in own),
-            ]
-        )
-        if own or await self._broker.redis.call("EXISTS", shard.users):
-            change += due.put(shard, timers.QUEUE, timers.member(SWEEP, ""), since)
-        await self._broker.transact(change)
+        broker, since = self._broker, declaration.since
+        named = {
+            user
+            for version in declaration.versions.values()
+            for schedule in version.schedules
+            for user in schedule.users or ()
+            if broker.keys.of(Address(user)).shard is shard
+            and schedule in declaration.of(user).schedules
+        }
+        mark = Change([("HSET", shard.state, "declared", since)])
+        waking = mark + Change([("ZADD", shard.users, 0, user) for user in named])
+        if named or await broker.redis.call("EXISTS", shard.users):
+            waking += due.put(shard, timers.QUEUE, timers.member(SWEEP, ""), since)
+        behind = at_most(shard.state, "declared", declaration.changed - 1)
+        if not await broker.transact(waking + behind):
+            await broker.transact(mark + at_most(shard.state, "declared", since - 1))
 
 
 async def sweep(broker: Broker, item: DueItem, after: str) -> None:

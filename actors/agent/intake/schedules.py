@@ -101,7 +101,7 @@ async def follow_declaration(wake: Wake) -> None:
         return
     declaration = await wake.shared.definitions.declaration(revision)
     profile = users.profile(inbox)
-    zone = profile.timezone or declaration.timezone
+    zone = profile.timezone or declaration.of(wake.user).timezone
     wanted = {
         timers.SCHEDULE + name: schedule
         for name, schedule in declaration.offered(wake.user, profile.plan).items()
@@ -110,7 +110,7 @@ async def follow_declaration(wake: Wake) -> None:
     stored = await timers.get_all(wake.broker.redis, wake.keys) if inbox.fields else {}
     now = inbox.now()
     # A user who is woken late for a new schedule still gets its first occurrence.
-    since = min(now, declaration.since) if had else now
+    since = min(now, declaration.changed) if had else now
     change = Change()
     for key in stored | wanted:
         old = stored.get(key)
