@@ -12,7 +12,7 @@ from msgspec import Raw, Struct
 
 from reveil.config.money import Usage
 from reveil.config.outbound import Outcome
-from reveil.config.records import Stimulus
+from reveil.config.records import Stimulus, Timer
 
 
 class Media(Struct, frozen=True, array_like=True):
@@ -32,12 +32,21 @@ class Line(Struct, frozen=True, array_like=True):
     tainted: bool = False
 
 
+class Trait(Struct, frozen=True, array_like=True):
+    """How the runtime treats a tool, which its definition for the model does not say."""
+
+    tier: Literal["read", "write", "irreversible"]
+    trusted: bool
+    background: bool
+
+
 class Prefix(Struct, frozen=True):
     """The `system` and `tools` of a session. Stored once, under its hash: the version."""
 
     model: str
     system: Raw
     tools: Raw
+    traits: dict[str, Trait] = {}
 
 
 class _Entry(Struct, frozen=True, omit_defaults=True, tag_field="e", tag=str.lower):
@@ -166,6 +175,12 @@ class Submitted(_Entry, frozen=True):
     refusal: str = ""
 
 
+class Armed(_Entry, frozen=True):
+    """The call whose result comes next set these timers, and cancelled those that are None."""
+
+    timers: dict[str, Timer | None]
+
+
 class Returned(_Entry, frozen=True):
     """A tool call's result."""
 
@@ -214,6 +229,7 @@ Entry = (
     | Started
     | Delegated
     | Submitted
+    | Armed
     | Returned
     | Sent
     | Ended
