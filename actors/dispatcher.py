@@ -10,7 +10,7 @@ import structlog
 from reveil.actors.tasks import Tasks, background
 from reveil.actors.watch import Watch
 from reveil.broker.broker import Broker
-from reveil.broker.queues import undelivered
+from reveil.broker.queues import reviews, undelivered
 from reveil.broker.queues.due import DueItem
 from reveil.broker.queues.outbox import Outbox, Progress, decode
 from reveil.broker.queues.permits import PATIENCE, Permits
@@ -88,6 +88,8 @@ class _Dispatcher:
         try:
             if not item.head:
                 progress = Progress(0)
+            elif reviews.is_held(item.head[0]):
+                progress = Progress(0, reviews.PARKED_SECONDS)
             elif isinstance(self._channel, Nats):
                 progress = await self._publish_head(item)
             else:
@@ -99,7 +101,8 @@ class _Dispatcher:
     async def _publish_head(self, item: DueItem) -> Progress:
         """Only NATS drops a repeated id, so only there is more sent before progress is stored."""
         paced = self._channel.rate or self._channel.user_rate
-        for sent, body in enumerate(item.head):
+        head = reviews.cleared(item.head)
+        for sent, body in enumerate(head):
             message = decode(body)
             try:
                 if paced and self._is_own(message):
@@ -111,7 +114,7 @@ class _Dispatcher:
                     await self._publish(message, body)
             except Exception as error:
                 return Progress(sent) if sent else await self._failed(item, message, error)
-        return Progress(len(item.head))
+        return Progress(len(head))
 
     async def _publish(self, message: Outbound, body: str) -> None:
         names = self._broker.subjects

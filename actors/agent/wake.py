@@ -16,7 +16,7 @@ from reveil.actors.agent.thinking.pauses import Pauses
 from reveil.broker.broker import Broker
 from reveil.broker.inboxes.inbox import Inbox
 from reveil.broker.inboxes.reader import Reader
-from reveil.broker.queues import outbox, timers
+from reveil.broker.queues import outbox, reviews, timers
 from reveil.broker.state import users
 from reveil.broker.state.definitions import Definitions
 from reveil.config.agent import Agent
@@ -36,11 +36,12 @@ from reveil.config.tools import Tool
 
 if TYPE_CHECKING:
     from reveil.actors.agent.acting.egress import Egress
+    from reveil.actors.agent.versions import Versions
 
 
 @dataclass(slots=True)
 class Shared:
-    """What all the wakes of one worker have in common.
+    """What the wakes of one worker and one version have in common.
 
     Attributes:
         plans: The agent's persona on each plan; "" if it has none.
@@ -60,6 +61,7 @@ class Shared:
     interrupts: Interrupts
     deps: Any
     egress: "Egress | None" = None
+    versions: "Versions | None" = None
     stragglers: set[asyncio.Task[None]] = field(default_factory=set)
 
 
@@ -73,13 +75,21 @@ class Wake:
         self.inbox = inbox
         self.keys = inbox.keys
         self.user, self.thread = inbox.keys.address
+        self.reviewed = False
+        self._profile: tuple[str | None, Profile] | None
         self.reload()
+
+    def adopt(self, shared: Shared, *, reviewed: bool) -> None:
+        """Go on under a version. With `reviewed`, what it says waits for a reviewer."""
+        self.reviewed = reviewed
+        if shared is not self.shared:
+            self.shared, self.agent, self._profile = shared, shared.agent, None
 
     def reload(self) -> None:
         """Start from what the inbox holds, as after a takeover."""
         self.session = Session(self.inbox.journal)
         self.reader = Reader(self.inbox)
-        self._profile: tuple[str | None, Profile] | None = None
+        self._profile = None
 
     @property
     def run(self) -> Run:
@@ -236,7 +246,10 @@ class Wake:
 
     def _send(self, message: OutboundMessage | OutboundRequest, tainted: bool) -> str:
         now = self.inbox.now()
-        self.inbox.stage(outbox.send(self.keys, message, now))
+        if self.reviewed and not getattr(message, "code", None):
+            self.inbox.stage(reviews.hold(self.keys, message, now, self.persona.version))
+        else:
+            self.inbox.stage(outbox.send(self.keys, message, now))
         if self.session.entries:
             self.record(Sent(now, message.text, getattr(message, "code", None) or "", tainted))
         return message.id
