@@ -29,6 +29,7 @@ from reveil.operations.memory import Memory
 from reveil.operations.messages import Messages
 from reveil.operations.outbox import Outbox
 from reveil.operations.privacy import Privacy
+from reveil.operations.prompts import Prompts
 from reveil.operations.requests import Requests
 from reveil.operations.runs import Runs
 from reveil.operations.timers import Timers
@@ -69,6 +70,7 @@ class Client:
         self.figures = Figures(broker)
         self.users = Users(broker)
         self.runs = Runs(broker)
+        self.prompts = Prompts(broker)
         self.timers = Timers(broker)
         self.actions = Actions(broker)
         self.requests = Requests(broker)
