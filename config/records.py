@@ -179,6 +179,8 @@ class Task(_Item, frozen=True):
     """Who allowed the tool's call."""
     undoes: str = ""
     """The action to undo instead, whose result is in `text`."""
+    version: str = ""
+    """That of the run which gave it; by default the user's."""
 
 
 class Report(_Item, frozen=True):
