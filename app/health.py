@@ -1,4 +1,4 @@
-"""Whether a process is alive, and whether it is ready for work. Any HTTP server can serve both."""
+"""Whether a process is alive and ready for work, and its metrics. Any HTTP server can serve them."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from reveil.broker.broker import Servers
+from reveil.broker.broker import Broker, Servers
 from reveil.broker.keys import clock_keys
 from reveil.broker.servers import scripts
 from reveil.config.errors import UnavailableError
@@ -32,6 +32,7 @@ class Health:
     def __init__(self) -> None:
         self.phase: Literal["starting", "serving", "stopping"] = "starting"
         self.servers: Servers | None = None
+        self.broker: Broker | None = None
 
     async def live(self) -> Verdict:
         """For /healthz. It fails only when a restart would help, so not during an outage."""
@@ -51,6 +52,12 @@ class Health:
         )
         checks = {"process": self.phase, "nats": nats, "redis": redis}
         return Verdict(nats == redis == "ok" and self.phase == "serving", checks)
+
+    async def metrics(self, authorization: str) -> tuple[int, str, bytes]:
+        """For /metrics: the status, the content type and the body."""
+        from reveil.metrics import scrape  # a process that nobody scrapes saves its time and memory
+
+        return await scrape(self.broker, authorization)
 
 
 async def _probe(call: Awaitable[object]) -> str:

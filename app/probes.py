@@ -1,6 +1,7 @@
-"""The HTTP server of a process that has no other: /healthz and /readyz, and nothing else."""
+"""The HTTP server of a process that has no other: /healthz, /readyz and /metrics."""
 
 import asyncio
+import re
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
@@ -14,6 +15,8 @@ from reveil.health import Health
 
 _MOST_BYTES = 8192
 _SECONDS = 5
+_JSON = "application/json"
+_AUTHORIZATION = re.compile(rb"\nauthorization:[ \t]*([^\r]*)", re.IGNORECASE)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -41,22 +44,26 @@ async def _serve(
 ) -> None:
     with closing(writer), suppress(OSError, EOFError, ValueError, asyncio.LimitOverrunError):
         async with asyncio.timeout(_SECONDS):
-            method, target, _ = (await reader.readuntil(b"\r\n\r\n")).split(b" ", 2)
-            status, body = await _answer(health, method, target.partition(b"?")[0])
+            method, target, rest = (await reader.readuntil(b"\r\n\r\n")).split(b" ", 2)
+            status, kind, body = await _answer(health, method, target.partition(b"?")[0], rest)
             head = (
                 f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
-                f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
+                f"Content-Type: {kind}\r\nContent-Length: {len(body)}\r\n"
                 "Allow: GET, HEAD\r\nCache-Control: no-store\r\nConnection: close\r\n\r\n"
             )
             writer.write(head.encode() + (b"" if method == b"HEAD" else body))
             await writer.drain()
 
 
-async def _answer(health: Health, method: bytes, path: bytes) -> tuple[int, bytes]:
-    check = {b"/healthz": health.live, b"/readyz": health.ready}.get(path)
-    if check is None:
-        return 404, b'{"error":"only /healthz and /readyz are served here"}'
+async def _answer(
+    health: Health, method: bytes, path: bytes, headers: bytes
+) -> tuple[int, str, bytes]:
+    if path not in (b"/healthz", b"/readyz", b"/metrics"):
+        return 404, _JSON, b'{"error":"only /healthz, /readyz and /metrics are served here"}'
     if method not in (b"GET", b"HEAD"):
-        return 405, b'{"error":"use GET or HEAD"}'
-    verdict = await check()
-    return verdict.status, msgspec.json.encode(verdict)
+        return 405, _JSON, b'{"error":"use GET or HEAD"}'
+    if path == b"/metrics":
+        given = _AUTHORIZATION.search(headers)
+        return await health.metrics(given[1].decode("latin-1") if given else "")
+    verdict = await (health.live if path == b"/healthz" else health.ready)()
+    return verdict.status, _JSON, msgspec.json.encode(verdict)

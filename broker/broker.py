@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
+
+from opentelemetry.trace import Tracer
 
 from reveil.broker.change import Change
 from reveil.broker.keys import AgentKeys, agents_key
@@ -16,6 +18,8 @@ from reveil.broker.servers.streams import ensure_consumer, ensure_streams
 from reveil.broker.storage.bucket import Bucket, BucketObjects, find_bucket
 from reveil.broker.storage.objects import StreamObjects
 from reveil.broker.subjects import Subjects
+from reveil.broker.watching.meter import Meter
+from reveil.broker.watching.tracing import find_tracer
 from reveil.config.errors import ConfigError
 from reveil.config.records import FORMAT
 from reveil.config.seams import ObjectStore
@@ -33,6 +37,7 @@ class Servers:
     nats: Nats
     redis: Redis
     bucket: Bucket | None = None
+    tracer: Tracer | None = None
 
     async def agents(self) -> list[str]:
         """The names of the agents that have run in this namespace."""
@@ -48,12 +53,13 @@ async def connect_servers(settings: Settings, patience: float | None) -> AsyncIt
             "or set REVEIL_NATS_URL and REVEIL_REDIS_URL"
         )
     async with (
+        find_tracer() as tracer,
         connect_nats(settings.nats_url, settings, patience) as nats,
         connect_redis(settings.redis_url, settings, patience) as redis,
     ):
         if not nats.server.get("jetstream"):
             raise ConfigError("NATS runs without JetStream; start it with `nats-server -js`")
-        yield Servers(settings, nats, redis, await find_bucket(redis, settings, patience))
+        yield Servers(settings, nats, redis, await find_bucket(redis, settings, patience), tracer)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +74,8 @@ class Broker:
     subjects: Subjects
     bells: Bells
     objects: ObjectStore
+    tracer: Tracer | None = None
+    meter: Meter = field(default_factory=Meter)
 
     @classmethod
     def of(cls, servers: Servers, agent: str) -> Self:
@@ -79,7 +87,9 @@ class Broker:
         objects: ObjectStore = StreamObjects(nats, subjects)
         if servers.bucket:
             objects = BucketObjects(servers.bucket, agent, earlier=objects)
-        return cls(agent, settings, nats, servers.redis, keys, subjects, bells, objects)
+        return cls(
+            agent, settings, nats, servers.redis, keys, subjects, bells, objects, servers.tracer
+        )
 
     async def set_up(self, *, update: bool = True) -> None:
         """Make what the agent needs on the servers. Any number of processes may, at once.

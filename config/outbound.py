@@ -1,6 +1,6 @@
 """Out: the JSON that leaves through the outbox."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
@@ -26,6 +26,7 @@ Outcome = Literal[
 ]
 
 SUCCESSES = frozenset({"message", "silence", "request", "report", "triaged"})
+FAILURES = frozenset(get_args(Outcome)) - SUCCESSES - {"cancelled"}
 
 
 class _Outbound(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
@@ -34,6 +35,8 @@ class _Outbound(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field
     thread: str = ""
     events: tuple[str, ...] = ()
     """The ids of the events that this follows from."""
+    traceparent: str = ""
+    """The run's span, if tracing is on."""
 
 
 class _Addressed(_Outbound, frozen=True, kw_only=True):

@@ -63,6 +63,7 @@ class Request(Struct, frozen=True):
     owner: str = ""
     version: str = ""
     """Of the definition that asked."""
+    trace: str = ""
 
 
 class DeadLetter(Struct, frozen=True):
@@ -118,6 +119,8 @@ class Arrived(_Item, frozen=True):
     """What the gates said, once they have all seen it."""
     fetched: Any = None
     gates_passed: int = 0
+    trace: str = ""
+    """Its publisher's `traceparent`, if tracing is on."""
 
 
 class Decided(_Item, frozen=True):
@@ -135,6 +138,8 @@ class Decided(_Item, frozen=True):
     by: str = ""
     """The approver, if it was not the user."""
     tainted: bool = False
+    trace: str = ""
+    """The `traceparent` of the run that asked, and then that of the answer's publisher."""
 
 
 class Pointer(_Item, frozen=True):
@@ -181,6 +186,7 @@ class Task(_Item, frozen=True):
     """The action to undo instead, whose result is in `text`."""
     version: str = ""
     """That of the run which gave it; by default the user's."""
+    trace: str = ""
 
 
 class Report(_Item, frozen=True):

@@ -11,7 +11,7 @@ from reveil.broker.state import figures
 from reveil.broker.state.figures import HOUR_MS, KEPT_DAYS
 from reveil.config.errors import InvalidInputError
 from reveil.config.money import NANOS
-from reveil.config.outbound import SUCCESSES, Outcome
+from reveil.config.outbound import FAILURES, Outcome
 from reveil.operations.pages import moment
 
 HOURS = 24
@@ -108,7 +108,7 @@ def _sums(counts: Counter[str], hour: datetime | None, version: str | None) -> S
         version=version,
         runs=runs,
         outcomes=outcomes,
-        failed=runs - sum(counts[name] for name in (*SUCCESSES, "cancelled")),
+        failed=sum(counts[name] for name in FAILURES),
         completed=completed,
         usd=counts["nanos"] / NANOS,
         usd_per_task=_ratio(counts["nanos"], completed * NANOS),

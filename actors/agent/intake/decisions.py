@@ -27,7 +27,7 @@ class _News(Struct, frozen=True):
     decided: Decided | None = None
 
 
-async def answer(wake: Wake, given: Answer, at: int) -> None:
+async def answer(wake: Wake, given: Answer, at: int, trace: str = "") -> None:
     """Apply an answer, judged by the time at which the stream stored it."""
     event = "" if given.id is None else str(given.id)
     token = given.request.strip()
@@ -40,6 +40,8 @@ async def answer(wake: Wake, given: Answer, at: int) -> None:
         wake.acknowledge(given, "already_decided")
         return
     decided = replace(_expired(request), source=given.source, reply_to=given.reply_to)
+    if trace:
+        decided = replace(decided, trace=f"{request.trace} {trace}")
     if at > request.expires:
         wake.acknowledge(given, "request_expired")
     elif request.tool == QUESTION:
@@ -96,7 +98,14 @@ async def _load(wake: Wake, id: str) -> Request | None:
 
 
 def _expired(request: Request) -> Decided:
-    return Decided(request.id, request.tool, request.input, "expired", tainted=request.tainted)
+    return Decided(
+        request.id,
+        request.tool,
+        request.input,
+        "expired",
+        tainted=request.tainted,
+        trace=request.trace,
+    )
 
 
 def _decide(wake: Wake, request: Request, decided: Decided) -> None:
