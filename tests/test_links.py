@@ -2,11 +2,12 @@ import asyncio
 
 import pytest
 from chatting import link
-from support import keys_of, make_agent, write
+from support import Gate, in_turn, keys_of, make_agent, until, whole, write
 
-from reveil import Channel, InvalidInputError, NotFoundError
+from reveil import Alarm, Channel, InvalidInputError, NotFoundError
 from reveil.broker.state import links
 from reveil.config.records import Profile
+from reveil.testing import call, say
 
 
 class Chat(Channel):
@@ -69,6 +70,58 @@ async def test_messages_for_a_user_with_no_address_are_sent_when_they_link(bed, 
     await bed.settle()
     assert chat.got == [("at-new", "re: one"), ("at-new", "re: two")]
     assert not await bed.dead_letters("ada")
+
+
+def give_address(bed, user):
+    return bed.client.publish(user, {"kind": "profile", "addresses": {"chat": f"at-{user}"}})
+
+
+async def test_they_are_also_sent_once_when_the_profile_gets_an_address(bed, chat):
+    for text in ("one", "two"):
+        await write(bed, "ada", text)
+        await bed.settle()
+    await bed.client.publish("ada", {"kind": "profile", "addresses": {"other": "elsewhere"}})
+    await bed.settle()
+    assert not chat.got and len(await bed.dead_letters("ada")) == 2
+    for _ in range(2):
+        await give_address(bed, "ada")
+    await bed.settle()
+    assert chat.got == [("at-ada", "re: one"), ("at-ada", "re: two")]
+    assert not await bed.dead_letters("ada")
+
+
+async def test_address_that_comes_while_a_message_is_put_aside_counts(bed, chat, monkeypatch):
+    gate, addressed = Gate(), links.addressed
+
+    async def slowly(broker, message):
+        return await gate.hold(await addressed(broker, message))
+
+    monkeypatch.setattr(links, "addressed", slowly)
+    await write(bed, "ada", "one")
+    await gate.reached.wait()
+    await give_address(bed, "ada")
+    await until(lambda: links.address_of(bed.client.broker, "ada", "chat"))
+    gate.open.set()
+    await bed.settle()
+    assert chat.got == [("at-ada", "re: one")]
+
+
+async def test_approver_who_cannot_be_reached_is_reported_at_once(bed, model):
+    agent = make_agent(channels=[chat := Chat()], approver="maria", alarm=Alarm("ops"))
+    agent.tool(tier="irreversible", name="pay")(lambda: "paid")
+    model.script = in_turn(call("pay"), say("Not yet."))
+    await bed.start(agent)
+    await give_address(bed, "ada")
+    await write(bed, "ada", "pay")
+    await bed.settle()
+    [alarm] = await bed.messages("ops")
+    assert "maria, whom chat cannot reach" in alarm.text
+    await write(bed, "ada", "Is it paid?")
+    await bed.settle()
+    assert "approver_not_reached" in whole(model.requests[1])
+    await give_address(bed, "maria")
+    await bed.settle()
+    assert chat.got[-1] == ("at-maria", "ada: May I run pay?")
 
 
 async def test_bad_input_is_refused(bed, chat):
