@@ -42,7 +42,7 @@ class Inlet(Protocol):
         """Store an event of the contract's JSON. When this returns, it cannot be lost."""
 
     async def store(self, user: str, text: bytes) -> str:
-        """Keep a text that is too large for an event. Returns the ref that `read_more` takes."""
+        """Keep what is too large for an event. Returns a ref for `read_more` or an attachment."""
 
     async def request(self, user: str, token: str) -> Request | None:
         """The request that has this token, while it waits for its answer."""

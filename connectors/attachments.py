@@ -1,5 +1,6 @@
 """Files in the forms and sizes that the Messages API takes. One that it refuses ends a run."""
 
+from contextlib import suppress
 from io import BytesIO
 from math import inf
 from typing import NamedTuple
@@ -18,7 +19,7 @@ _TOKENS_PER_PAGE = 3_000
 
 
 class Shown(NamedTuple):
-    """A file for the prompt; or the `text` of a PDF that is too long to be shown page by page."""
+    """A file for the prompt; or the `text` of a text file, or of a PDF with too many pages."""
 
     media_type: str
     data: bytes
@@ -27,16 +28,22 @@ class Shown(NamedTuple):
 
 
 def prepare(data: bytes, most_tokens: float = inf) -> Shown:
-    """An image or a PDF, known by its content. A large image becomes a preview.
+    """An image, a PDF or text in UTF-8, known by its content. A large image becomes a preview.
 
     A PDF whose pages would take more than `most_tokens` is shown as its text, if it has any.
     """
     if len(data) > MAX_ATTACHMENT_BYTES:
         raise InvalidInputError(f"it has more than {MAX_ATTACHMENT_BYTES} bytes")
+    if not data:
+        raise InvalidInputError("it is empty, or did not arrive")
+    is_pdf = data.startswith(b"%PDF-")
+    if not is_pdf and b"\0" not in data:
+        with suppress(UnicodeDecodeError):
+            return Shown("text/plain", b"", 0, data.decode("utf-8-sig"))
     try:
-        return _pdf(data, most_tokens) if data.startswith(b"%PDF-") else _image(data)
+        return _pdf(data, most_tokens) if is_pdf else _image(data)
     except Exception as error:  # each decoder has errors of its own for a damaged file
-        raise InvalidInputError("it is not an image or a PDF that can be read") from error
+        raise InvalidInputError("it is not an image, a PDF or text that can be read") from error
 
 
 def _image(data: bytes) -> Shown:

@@ -6,8 +6,9 @@ from mocks.slack import SECRET, TOKEN, SlackMock, elements_of, flaw_of, refusal,
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from support import whole, write
+from test_attachments import picture, sources
 
-from reveil import ConfigError, OutboundMessage
+from reveil import ConfigError, GiveUpError, OutboundMessage
 from reveil.channels import Slack
 
 IN_CHANNEL = {"type": "app_mention", "channel": "C1", "channel_type": "channel"}
@@ -99,6 +100,36 @@ async def test_denial_runs_nothing_and_a_question_takes_words(bed, model, slack,
     await bed.settle()
     assert not mailed and "Friday" in whole(model.requests[-1])
     assert not (await bed.client.requests.page()).items
+
+
+async def test_files_reach_the_model_however_they_are_given(bed, model, slack, mailed):
+    images = [picture(20) for _ in range(3)]
+    own, connected, forwarded = (slack.upload(None, image) for image in images)
+    files = [own, {"id": connected["id"], "file_access": "check_file_info"}]
+    await slack.write(
+        "UA", "", subtype="file_share", files=files, attachments=[{"files": [forwarded]}]
+    )
+    await bed.settle()
+    assert [data for _, data in sources(model.requests[0]["messages"][0]["content"])] == images
+
+
+async def test_withheld_file_is_named_and_the_token_stays_at_slack(bed, model, slack, mailed):
+    slack.reads_files = False
+    async with SlackMock() as elsewhere:
+        huge = slack.upload("c.png", b"x") | {"size": 10**9}
+        files = [slack.upload("a.png", picture(20)), elsewhere.upload("b.png", picture(20)), huge]
+        await slack.write("UA", "see", subtype="file_share", files=files)
+    await bed.settle()
+    seen = whole(model.requests[0])
+    assert all(why in seen for why in ("files:read", "not kept at Slack", "too large"))
+    assert (slack.downloads, elsewhere.downloads) == (1, 0) and shown(slack.sent[0]) == "re: see"
+
+
+async def test_channel_that_takes_no_posts_is_not_tried_again(slack):
+    slack.faults[1] = refusal("restricted_action_read_only_channel")
+    message = OutboundMessage(id="m", user="ada", run="r", text=json.dumps(*parts("hi")), to="C1")
+    with pytest.raises(GiveUpError, match="read_only"):
+        await Slack(TOKEN, secret=SECRET, base_url=slack.url).send(message)
 
 
 async def test_errors_are_told_apart(bed, slack, mailed):

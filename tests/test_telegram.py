@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mocks.telegram import TOKEN, TelegramMock, as_posted, flaw_of, person, refusal
 from support import until, whole, write
+from test_attachments import pdf, picture, sources
 
 from reveil import ConfigError, OutboundMessage, OutboundRequest
 from reveil.channels import Telegram
@@ -107,6 +108,45 @@ async def test_question_is_answered_by_a_reply(bed, model, telegram, mailed):
     await heard(bed, telegram)
     assert "Friday" in whole(model.requests[-1])
     assert not (await bed.client.requests.page(user="ada")).items
+
+
+async def test_photo_and_document_reach_the_model_and_a_strangers_do_not(
+    bed, model, telegram, mailed
+):
+    small, large, document = picture(20), picture(40), pdf(1)
+    telegram.write(STRANGER, "", photo=[telegram.upload(small)])
+    telegram.write(ADA, "", caption="see", photo=[*map(telegram.upload, (small, large))])
+    await heard(bed, telegram)
+    telegram.write(BOB, "", document=telegram.upload(document, file_name="a.pdf"))
+    await heard(bed, telegram)
+    shown = [sources(request["messages"][0]["content"]) for request in model.requests]
+    assert shown == [[("image/png", large)], [("application/pdf", document)]]
+    assert telegram.texts(ADA) == ["re: see"] and len(telegram.called("getFile")) == 2
+
+
+async def test_file_that_cannot_be_had_is_named_to_the_agent(bed, model, telegram, mailed):
+    telegram.write(ADA, "", caption="hear", voice=telegram.upload(b"ogg"))
+    telegram.write(ADA, "", document=telegram.upload(bytes(21 * 2**20), file_name="b" * 250))
+    telegram.write(BOB, "", sticker=telegram.upload(b"webp"))
+    await heard(bed, telegram)
+    seen = whole(model.requests[-1])
+    assert "recording (sound and video are not read)" in seen and "file is too big" in seen
+    assert "only read" in telegram.texts(BOB)[0]
+
+
+async def test_answer_keeps_the_photo_that_came_with_it(bed, model, telegram, mailed):
+    telegram.write(ADA, "ask")
+    asked, photo = as_posted(await nth(telegram.sent, 1)), [telegram.upload(picture(20))]
+    telegram.write(ADA, "", caption="Friday", photo=photo, reply_to_message=asked)
+    await heard(bed, telegram)
+    assert all(part in whole(model.requests[-1]) for part in ("was answered", "image/png"))
+
+
+async def test_reply_follows_a_group_that_became_a_supergroup(telegram, mailed):
+    telegram.supergroups[GROUP] = -100500
+    telegram.write(ADA, "@helper_bot hi", GROUP)
+    sent = await nth(telegram.sent, 1)
+    assert sent["chat_id"] == "-100500" and "reply_parameters" not in sent
 
 
 async def test_unprompted_message_can_be_rated(bed, telegram, mailed):

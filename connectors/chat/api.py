@@ -1,13 +1,15 @@
 """A chat service's HTTP API, whose answers are JSON objects with `ok`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
+from yarl import URL
 
-from reveil.config.errors import InvalidInputError, PostponeError, RetryError
+from reveil.config.errors import GiveUpError, InvalidInputError, PostponeError, RetryError
 from reveil.config.relay import parse_json
-from reveil.connectors.calls import Calls
+from reveil.connectors.calls import Answer, Calls
 from reveil.connectors.pauses import retry_after
 
 # Longer than a long poll.
@@ -28,6 +30,7 @@ class Api(Calls):
         super().__init__(_SECONDS)
         self._service = service
         self._url = url
+        self._credentials = headers
         self._headers = {"content-type": "application/json; charset=utf-8", **headers}
 
     async def post(self, method: str, fields: Mapping[str, Any]) -> Answered:
@@ -46,6 +49,16 @@ class Api(Calls):
             cause = f"{self._service} answered with the status {answer.status}"
             raise PostponeError(cause, seconds=answer.pause)
         return Answered(answer.status, body)
+
+    async def get(self, url: str) -> Answer:
+        """A file of the service's. The token goes with the call, so any other host is refused."""
+        own = URL(self._url)
+        with suppress(ValueError):
+            there = URL(url)
+            within = f".{there.host}".endswith(f".{own.host}")
+            if within and (there.scheme, there.port) == (own.scheme, own.port):
+                return await self.call(self._service, "GET", url, headers=self._credentials)
+        raise GiveUpError(f"it is not kept at {self._service}")
 
 
 def _object_in(content: bytes) -> dict[str, Any]:

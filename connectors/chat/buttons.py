@@ -27,7 +27,7 @@ class Words(Struct, frozen=True, kw_only=True):
     stranger: str = (
         "I don't know you yet. Ask whoever runs me for a new link code, and send it here."
     )
-    only_text: str = "I can only read text here."
+    unreadable: str = "I can only read text, images and documents here."
 
 
 class Button(NamedTuple):

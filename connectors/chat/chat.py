@@ -17,9 +17,10 @@ from reveil.config.names import check_address
 from reveil.config.outbound import OutboundRequest
 from reveil.config.records import QUESTION
 from reveil.config.sources import Inlet
-from reveil.connectors.chat import buttons
+from reveil.connectors.chat import buttons, files
 from reveil.connectors.chat.api import Api
 from reveil.connectors.chat.buttons import Button, Words
+from reveil.connectors.chat.files import File
 from reveil.connectors.chat.text import Span, as_written, cut, exact, from_markdown
 
 log = structlog.get_logger()
@@ -48,6 +49,7 @@ class Said(NamedTuple):
     own: str
     quoted: Sequence[str] = ()
     question: str = ""
+    files: Sequence[File] = ()
 
 
 class Chat(Channel):
@@ -101,6 +103,10 @@ class Chat(Channel):
     async def _call(self, method: str, **fields: Any) -> Any:
         """Call the API, and raise the error that says what a refusal means."""
 
+    @abstractmethod
+    async def _download(self, file: File) -> bytes:
+        """Fetch a file that a person sent."""
+
     async def _hear(self, said: Said, inlet: Inlet) -> None:
         code, address = code_in(said.own), said.place.partition(":")[0]
         if code and said.private and await inlet.link(said.identity, code, address):
@@ -111,16 +117,21 @@ class Chat(Channel):
             await self._tell(said, self._words.stranger)
 
     async def _pass_on(self, said: Said, user: str, inlet: Inlet) -> None:
+        attached = await files.attach(said.files, self._download, user, inlet)
         if said.quoted:
             data = {"quoted_by_the_user": said.quoted}
             event = {"kind": "event", "id": f"{said.id}-quoted", "source": self.name, "data": data}
             await inlet.publish(user, event)
-        if said.own.strip():
-            answer = buttons.event_of(said.question, user, said.own)
-            words = answer or {"kind": "message", "text": said.own}
-            await inlet.publish(user, words | self._origin(said.id, said.place))
+        message = {"kind": "message", "attachments": attached}
+        if answer := buttons.event_of(said.question, user, said.own):
+            if attached:  # an answer cannot hold them
+                await inlet.publish(user, message | self._origin(f"{said.id}-files", said.place))
+            await inlet.publish(user, answer | self._origin(said.id, said.place))
+        elif attached or said.own.strip():
+            message["text"] = said.own
+            await inlet.publish(user, message | self._origin(said.id, said.place))
         elif not said.quoted:
-            await self._tell(said, self._words.only_text)
+            await self._tell(said, self._words.unreadable)
 
     async def _press(self, said: Said, data: str, inlet: Inlet) -> bool:
         """Publish a press, if the button is the presser's own."""

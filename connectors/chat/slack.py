@@ -10,12 +10,13 @@ import msgspec
 
 from reveil.config.channel import Sendable
 from reveil.config.errors import GiveUpError, InvalidInputError, PostponeError, RetryError
-from reveil.config.limits import Rate
+from reveil.config.limits import MAX_ATTACHMENT_BYTES, Rate
 from reveil.config.seams import AccountError
 from reveil.config.sources import HookRequest, HookResponse, Inlet, Webhook
 from reveil.connectors.chat.api import Api
 from reveil.connectors.chat.buttons import Button, Words
 from reveil.connectors.chat.chat import Chat, Said, check_token, place_of
+from reveil.connectors.chat.files import File
 from reveil.connectors.chat.slack_payloads import Envelope, Event, Interaction, escape
 from reveil.connectors.chat.text import Span, text_of
 from reveil.connectors.webhooks.signatures import Secret, Secrets, check_time
@@ -35,7 +36,9 @@ _PASSING = {
 _PERMANENT = {
     *("channel_not_found", "not_in_channel", "is_archived", "user_not_found"),
     *("invalid_blocks", "invalid_arguments", "msg_too_long", "msg_blocks_too_long", "no_text"),
-    *("restricted_action", "cannot_reply_to_message"),
+    *("restricted_action", "restricted_action_read_only_channel", "cannot_reply_to_message"),
+    *("restricted_action_thread_only_channel", "restricted_action_non_threadable_channel"),
+    *("restricted_action_thread_locked", "posting_to_channel_denied"),
 }
 
 
@@ -43,7 +46,7 @@ class Slack(Chat, Webhook):
     """A Slack app in one workspace. Put it in `channels=`, and the gateway hears it too.
 
     Args:
-        token: The bot token, with the scopes chat:write, im:history and app_mentions:read.
+        token: The bot token, with the scopes chat:write, im:history, app_mentions:read, files:read.
         secret: The app's signing secret, or several during a rotation.
         owner: A user for whom `reveil up` prints a link code until they are linked.
         rate: The limit for the workspace, which Slack gives as several hundred a minute.
@@ -102,7 +105,7 @@ class Slack(Chat, Webhook):
                 # Not the event's id: one message can come both as itself and as a mention.
                 id = f"{event.channel}-{event.ts}"
                 said = Said(id, event.user, event.place, event.private, *event.words())
-                await self._hear(said, inlet)
+                await self._hear(said._replace(files=event.uploads), inlet)
         return None
 
     async def _take_actions(self, used: Interaction, inlet: Inlet) -> None:
@@ -146,6 +149,20 @@ class Slack(Chat, Webhook):
         inert = {"unfurl_links": False, "unfurl_media": False, "mrkdwn": False, "parse": "none"}
         within = {"thread_ts": thread} if thread else {}
         await self._call("chat.postMessage", channel=channel, **content, **inert, **within)
+
+    async def _download(self, file: File) -> bytes:
+        if file.handle.isalnum():  # an id, and this method reads no JSON
+            found = (await self._call(f"files.info?file={file.handle}"))["file"]
+            if found.get("size", 0) > MAX_ATTACHMENT_BYTES:
+                raise GiveUpError("too large")
+            file = File(found.get("url_private", ""), file.name, found.get("mimetype", ""), 0)
+        answer = await self._api.get(file.handle)
+        # Without the scope it gives its page for signing in, or a redirect to that.
+        is_page = "html" in answer.headers.get("content-type", "") and "html" not in file.media_type
+        if answer.status == 302 or (answer.status == 200 and is_page):
+            raise GiveUpError("Slack withholds it; the app needs the scope files:read")
+        answer.check()
+        return answer.body
 
     async def _call(self, method: str, **fields: Any) -> Any:
         _, body = await self._api.post(method, fields)

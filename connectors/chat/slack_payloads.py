@@ -5,15 +5,28 @@ from typing import Any
 
 from msgspec import Struct
 
+from reveil.connectors.chat.files import File
+
 _OWN_SUBTYPES = (None, "file_share", "thread_broadcast")
 _QUOTE = re.compile(r"^(?:&gt;|>){3}(?s:(.*))|^(?:&gt;|>)(.*)\n?", re.M)
 _LINK = re.compile(r"<((?:https?|mailto):[^|>]*)(?:\|([^>]*))?>")
+
+
+class Upload(Struct, frozen=True):
+    """A file. In a channel shared with another workspace, only its id is given."""
+
+    id: str
+    name: str | None = None
+    mimetype: str = ""
+    size: int = 0
+    url_private: str = ""
 
 
 class Shared(Struct, frozen=True):
     """A message that was forwarded, or a link's preview."""
 
     text: str = ""
+    files: tuple[Upload, ...] = ()
 
 
 class Event(Struct, frozen=True):
@@ -30,6 +43,7 @@ class Event(Struct, frozen=True):
     bot_id: str | None = None
     edited: Any = None
     attachments: tuple[Shared, ...] = ()
+    files: tuple[Upload, ...] = ()
 
     @property
     def private(self) -> bool:
@@ -46,6 +60,12 @@ class Event(Struct, frozen=True):
     def place(self) -> str:
         """The channel and the thread. In a channel, a reply starts one."""
         return f"{self.channel}:{self.thread_ts or ('' if self.private else self.ts)}"
+
+    @property
+    def uploads(self) -> list[File]:
+        """Its own files, and those of the messages that it forwards."""
+        found = [*self.files, *(each for shared in self.attachments for each in shared.files)]
+        return [File(f.url_private or f.id, f.name or "file", f.mimetype, f.size) for f in found]
 
     def words(self) -> tuple[str, list[str]]:
         """The sender's own words, and those of others that came with them."""

@@ -17,6 +17,7 @@ from reveil.connectors.chat import buttons
 from reveil.connectors.chat.api import Api
 from reveil.connectors.chat.buttons import Button, Words
 from reveil.connectors.chat.chat import Chat, Said, check_token, place_of
+from reveil.connectors.chat.files import File
 from reveil.connectors.chat.telegram_updates import Message, Press, Update
 from reveil.connectors.chat.text import Span, text_of, units
 from reveil.connectors.webhooks.signatures import Secret, Secrets
@@ -27,6 +28,14 @@ _POLL_SECONDS = 25
 _KINDS = ("message", "callback_query")
 _ENTITIES = {"strike": "strikethrough"}
 _UNSET: Any = object()
+
+
+class _MovedError(GiveUpError):
+    """A group has become a supergroup, which has another id."""
+
+    def __init__(self, chat: str) -> None:
+        super().__init__("Telegram has made the group a supergroup")
+        self.chat = chat
 
 
 class Telegram(Chat):
@@ -69,6 +78,7 @@ class Telegram(Chat):
         root = base_url or os.getenv("TELEGRAM_API_URL") or "https://api.telegram.org"
         super().__init__(name, Api("Telegram", f"{root.rstrip('/')}/bot{token}", {}), owner, words)
         self.rate = rate
+        self._files = f"{root.rstrip('/')}/file/bot{token}"
         self._bot = int(shape[1])
         self._username = ""
         if secret is not _UNSET:
@@ -109,7 +119,17 @@ class Telegram(Chat):
         if earlier.isdecimal():
             reply = {"message_id": int(earlier), "allow_sending_without_reply": True}
             fields["reply_parameters"] = reply
-        await self._call("sendMessage", **fields)
+        try:
+            await self._call("sendMessage", **fields)
+        except _MovedError as moved:  # the ids of its messages do not move with it
+            await self._post(moved.chat, content)
+
+    async def _download(self, file: File) -> bytes:
+        """Telegram refuses one of more than 20 MB."""
+        found = await self._call("getFile", file_id=file.handle)
+        answer = await self._api.get(f"{self._files}/{found.get('file_path')}")
+        answer.check()
+        return answer.body
 
     async def _call(self, method: str, **fields: Any) -> Any:
         status, body = await self._api.post(method, fields)
@@ -117,6 +137,8 @@ class Telegram(Chat):
             return body.get("result")
         if status in (401, 404):
             raise AccountError("Telegram refuses the bot's token; check it with @BotFather")
+        if chat := body.get("parameters", {}).get("migrate_to_chat_id"):
+            raise _MovedError(str(chat))
         cause = f"Telegram says: {str(body.get('description'))[:200]}"
         raise AccountError(cause) if status == 409 else GiveUpError(cause)
 
@@ -143,7 +165,7 @@ class Telegram(Chat):
             question = earlier.button_data if earlier and replies else ""
             question = question if buttons.is_question(question) else ""
             said = Said(id, str(sender.id), message.place, private, own, quoted, question)
-            await self._hear(said, inlet)
+            await self._hear(said._replace(files=message.uploads), inlet)
 
     async def _take_press(self, id: str, press: Press, inlet: Inlet) -> None:
         if not (message := press.message):

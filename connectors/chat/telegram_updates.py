@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from reveil.connectors.chat.files import File
+
 _QUOTES = ("blockquote", "expandable_blockquote")
 
 
@@ -47,6 +49,15 @@ class Quote(Struct, frozen=True):
     text: str
 
 
+class Upload(Struct, frozen=True):
+    """A file, or one size of a photo."""
+
+    file_id: str
+    file_name: str = ""
+    mime_type: str = ""
+    file_size: int = 0
+
+
 class Message(Struct, frozen=True):
     """A message in any chat."""
 
@@ -65,6 +76,27 @@ class Message(Struct, frozen=True):
     quote: Quote | None = None
     reply_to_message: "Message | None" = None
     reply_markup: Keyboard = Keyboard()
+    photo: tuple[Upload, ...] = ()
+    document: Upload | None = None
+    voice: Upload | None = None
+    audio: Upload | None = None
+    video: Upload | None = None
+    video_note: Upload | None = None
+
+    @property
+    def uploads(self) -> list[File]:
+        """Its file, if it has one. Of a photo's sizes, the last is the largest."""
+        kinds = [
+            (self.photo[-1] if self.photo else None, "photo", "image/"),
+            (self.document, "file", ""),
+            (self.voice or self.audio, "recording", "audio/"),
+            (self.video or self.video_note, "video", "video/"),
+        ]
+        return [
+            File(file.file_id, file.file_name or name, kind or file.mime_type, file.file_size)
+            for file, name, kind in kinds
+            if file
+        ]
 
     @property
     def place(self) -> str:

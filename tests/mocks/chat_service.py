@@ -13,16 +13,17 @@ class ChatService:
     which runs once that message has been accepted.
     """
 
-    route = ""
+    route = file_route = ""
 
     def __init__(self):
         self.sent, self.refused, self.calls, self.faults = [], [], [], {}
-        self.tries = 0
+        self.tries, self.files = 0, {}
         self._arrivals = defaultdict(list)
 
     async def __aenter__(self):
         app = web.Application()
         app.router.add_post(self.route, self.handle)
+        app.router.add_get(self.file_route, self.give_file)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()

@@ -52,11 +52,12 @@ def flaw_of(message):
 class SlackMock(ChatService):
     """Set `hook` to the app's request URL."""
 
-    route = "/{method}"
+    route, file_route = "/{method}", "/files-pri/{id}"
 
     def __init__(self):
         super().__init__()
         self.token, self.hook, self._ids = TOKEN, "", count(100)
+        self.reads_files, self.downloads = True, 0
 
     def ts(self):
         return f"1800000000.{next(self._ids):06}"
@@ -66,6 +67,19 @@ class SlackMock(ChatService):
         event = {"type": "message", "user": user, "text": text, "ts": self.ts()}
         event |= {"channel": f"D{user}", "channel_type": "im"} | fields
         return json.dumps({"type": "event_callback", "event_id": f"Ev{self.ts()}", "event": event})
+
+    def upload(self, name, data, mimetype="image/png"):
+        id = f"F{next(self._ids)}"
+        file = {"id": id, "name": name, "mimetype": mimetype, "size": len(data)}
+        self.files[id] = file | {"url_private": f"{self.url}/files-pri/{id}"}, data
+        return self.files[id][0]
+
+    async def give_file(self, request):
+        self.downloads += 1
+        if request.headers.get("Authorization") != f"Bearer {self.token}" or not self.reads_files:
+            return web.Response(text="<html>Sign in</html>", content_type="text/html")
+        file, data = self.files[request.match_info["id"]]
+        return web.Response(body=data, content_type=file["mimetype"])
 
     async def write(self, user, text, **fields):
         assert await self.deliver(self.event(user, text, **fields)) == (200, "")
@@ -94,6 +108,8 @@ class SlackMock(ChatService):
             return refusal("invalid_auth")
         method, fields = request.match_info["method"], await request.json()
         self.calls.append((method, fields))
+        if method == "files.info":
+            return web.json_response({"ok": True, "file": self.files[request.query["file"]][0]})
         if flaw := flaw_of(fields):
             self.refused.append(flaw)
             return refusal(flaw)

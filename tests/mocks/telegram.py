@@ -61,12 +61,21 @@ def as_posted(sent):
 
 
 class TelegramMock(ChatService):
-    route = "/bot{token}/{method}"
+    route, file_route = "/bot{token}/{method}", "/file/bot{token}/documents/{id}"
 
     def __init__(self):
         super().__init__()
         self.token, self.updates, self.ids = TOKEN, [], count(1000)
-        self._news = asyncio.Event()
+        self.supergroups, self._news = {}, asyncio.Event()
+
+    def upload(self, data, **fields):
+        self.files[id := str(next(self.ids))] = data
+        return {"file_id": id, "file_size": len(data)} | fields
+
+    async def give_file(self, request):
+        if request.match_info["token"] != self.token:
+            return refusal(404, "Not Found")
+        return web.Response(body=self.files[request.match_info["id"]])
 
     def write(self, sender, text, to=None, **fields):
         message = {"message_id": next(self.ids), "from": person(sender), "date": 1, "text": text}
@@ -97,6 +106,10 @@ class TelegramMock(ChatService):
             result[method] = {"message_id": next(self.ids)}
             if (refused := await self._send(fields | result[method])) is not None:
                 return refused
+        elif method == "getFile":
+            if len(self.files[fields["file_id"]]) > 20 * 2**20:
+                return refusal(400, "Bad Request: file is too big")
+            result[method] = fields | {"file_path": f"documents/{fields['file_id']}"}
         elif method == "getUpdates":
             result[method] = await self._updates(**fields)
         return web.json_response({"ok": True, "result": result[method]})
@@ -106,6 +119,9 @@ class TelegramMock(ChatService):
             self.refused.append(flaw)
             return refusal(400, f"Bad Request: {flaw}")
         to = str(message["chat_id"])
+        if moved := self.supergroups.get(int(to)):
+            cause = "Bad Request: group chat was upgraded to a supergroup chat"
+            return refusal(400, cause, migrate_to_chat_id=moved)
         group = [(f"group {to}", 20, 60)] if to.startswith("-") else []
         return await self.accept(message, [("the bot", 30, 1), (f"chat {to}", 1, 1), *group])
 
