@@ -77,10 +77,29 @@ async def test_mail_for_which_the_function_fails_waits_and_holds_up_no_other(bed
     assert await subjects(bed, imap, taken, 2) == ["known", "odd"]
 
 
-async def test_wrong_password_is_named_and_not_logged(bed, imap, logs):
-    await start_listening(bed, sources=[mailbox(imap, password="swordfish")])
+async def test_mail_that_the_server_withholds_waits_and_holds_up_no_other(bed, imap):
+    taken = await start_listening(bed, sources=[mailbox(imap)])
+    await subjects(bed, imap, taken, 0)
+    imap.deliver(mail("odd"), damaged=True)
+    imap.deliver(mail("sound"))
+    assert await subjects(bed, imap, taken, 1) == ["sound"]
+    imap.mails[1].damaged = False
+    assert await subjects(bed, imap, taken, 2) == ["sound", "odd"]
+
+
+async def test_server_that_cannot_check_a_login_is_soon_asked_again(bed, imap, logs):
+    imap.is_unavailable = True
+    await start_listening(bed, sources=[mailbox(imap)])
+    await until(lambda: "cannot check a login" in str(logs))
+    imap.is_unavailable = False
+    assert await until(lambda: imap.looks)
+
+
+@pytest.mark.parametrize("password", ["swordfish", "swordfishé"])
+async def test_wrong_password_is_named_and_not_logged(bed, imap, logs, password):
+    await start_listening(bed, sources=[mailbox(imap, password=password)])
     failed = await until(lambda: [event for event in logs if event["event"] == "poll.failed"])
-    assert "refused the login" in failed[0]["cause"]
+    assert "refused the login" in failed[0]["cause"] and failed[0]["pause"] == 300
     assert "swordfish" not in str(logs)
 
 

@@ -56,6 +56,8 @@ class PostOffice:
         return Smtp(**defaults | {"sender": "Réveil <agent@example.com>", "rate": None} | options)
 
     def log_in(self, server, session, envelope, mechanism, login):
+        if login.password == b"unlucky":
+            return AuthResult(success=False, handled=False, message="454 4.7.0 Try again later")
         return AuthResult(success=login.password == b"hunter2", handled=False)
 
     async def handle_RCPT(self, server, session, envelope, address, options):
@@ -154,11 +156,15 @@ async def test_refusals_that_pass_are_told_from_those_that_last(office):
         ("550 No such user", GiveUpError),
         ("452 Mailbox full", RetryError),
         ("421 Closing down", PostponeError),
+        ("550 5.4.5 Daily user sending limit exceeded", AccountError),
     ]:
         with pytest.raises(error, match=office.refusal[4:]):
             await office.channel().send(message())
     with pytest.raises(AccountError, match="535"):
         await office.channel(password="wrong").send(message())
+    with pytest.raises(PostponeError, match="454") as raised:
+        await office.channel(password="unlucky").send(message())
+    assert not isinstance(raised.value, AccountError)
     with pytest.raises(GiveUpError, match="552"):
         await office.channel().send(message("Long. " * 10_000))
 

@@ -10,6 +10,7 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+import structlog
 from msgspec import Struct, field
 
 from reveil.config.calling import call_own
@@ -22,6 +23,8 @@ from reveil.connectors.mail.server import Tls, check_server, verifying
 
 if TYPE_CHECKING:
     from imap_tools import BaseMailBox
+
+log = structlog.get_logger()
 
 _BATCH = 20
 _MOST_BYTES = 5_000_000
@@ -103,11 +106,14 @@ class Mailbox(Poller):
         cursor = msgspec.json.decode(saved, type=_Cursor) if saved else None
         cursor, mails = await call_own(self._fetch, cursor)
         for uid, raw in mails.items():
-            try:
+            # Unless it is published it is kept for later: one odd mail must not hold up the rest.
+            cursor.owed[uid] = time.time() + _POLLS_BETWEEN_TRIES * self._seconds
+            if raw is None:
+                log.warning("mail.withheld", source=self.name, uid=uid)
+                continue
+            with suppress(ChoiceError):
                 await self._publish(inlet, raw)
                 del cursor.owed[uid]
-            except ChoiceError:  # kept for later, since one odd mail must not hold up the rest
-                cursor.owed[uid] = time.time() + _POLLS_BETWEEN_TRIES * self._seconds
         await inlet.save(self._key, msgspec.json.encode(cursor).decode())
         return 0 if len(mails) == _BATCH else self._seconds
 
@@ -117,7 +123,7 @@ class Mailbox(Poller):
             id = sha256(raw).hexdigest()[:32]
             await self._relay.publish(inlet, await self._relay.choose(mail), id, mail)
 
-    def _fetch(self, cursor: _Cursor | None) -> tuple[_Cursor, dict[int, bytes]]:
+    def _fetch(self, cursor: _Cursor | None) -> tuple[_Cursor, dict[int, bytes | None]]:
         """The next mails, which the new cursor owes. It blocks."""
         now = time.time()
         with self._connected() as box:
@@ -142,7 +148,7 @@ class Mailbox(Poller):
     @contextmanager
     def _connected(self) -> Iterator["BaseMailBox"]:
         """A connection for each look, so that none can go stale between them."""
-        from imap_tools import MailBox, MailboxLoginError, MailBoxStartTls, MailBoxUnencrypted
+        from imap_tools import MailBox, MailBoxStartTls, MailBoxUnencrypted
 
         box: BaseMailBox
         if self._tls == "none":
@@ -151,16 +157,25 @@ class Mailbox(Poller):
             secure = MailBox if self._tls == "implicit" else MailBoxStartTls
             box = secure(self._host, self._port, _TIMEOUT, ssl_context=self._context)
         try:
-            log_in = box.login if (self._username + self._password).isascii() else box.login_utf8
-            yield log_in(self._username, self._password, None)
+            self._log_in(box)
+            yield box
             box.client.logout()
-        except MailboxLoginError:
-            cause = f"{self._host} refused the login; check the mailbox's username and password"
-            # Servers lock an account that is tried again and again.
-            raise PostponeError(cause, seconds=_PAUSE_AFTER_REFUSAL) from None
         finally:
             with suppress(OSError):
                 box.client.shutdown()
+
+    def _log_in(self, box: "BaseMailBox") -> None:
+        from imap_tools import MailboxLoginError
+
+        log_in = box.login if (self._username + self._password).isascii() else box.login_utf8
+        try:
+            log_in(self._username, self._password, None)
+        except (MailboxLoginError, imaplib.IMAP4.error) as error:  # the second is `login_utf8`'s
+            if isinstance(error, imaplib.IMAP4.abort) or "[UNAVAILABLE]" in str(error):
+                raise PostponeError(f"{self._host} cannot check a login now") from None
+            cause = f"{self._host} refused the login; check the mailbox's username and password"
+            # Servers lock an account that is tried again and again.
+            raise PostponeError(cause, seconds=_PAUSE_AFTER_REFUSAL) from None
 
 
 def _search(box: "BaseMailBox", criteria: str) -> list[int]:
@@ -177,9 +192,12 @@ def _arrived_since(box: "BaseMailBox", since: float) -> Iterator[int]:
             yield uid
 
 
-def _download(box: "BaseMailBox", uid: int) -> bytes:
-    """Empty if the mail has been deleted."""
-    lines = _item(box, uid, f"BODY.PEEK[]<0.{_MOST_BYTES}>")
+def _download(box: "BaseMailBox", uid: int) -> bytes | None:
+    """Empty if the mail has been deleted, and None if the server has it and does not give it."""
+    try:
+        lines = _item(box, uid, f"BODY.PEEK[]<0.{_MOST_BYTES}>")
+    except RetryError:  # some servers answer so for a deleted one too
+        return None if _search(box, f"UID {uid}") else b""
     return next((line[1] for line in lines if isinstance(line, tuple)), b"")
 
 

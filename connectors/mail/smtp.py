@@ -1,5 +1,6 @@
 """Email as a channel, over SMTP."""
 
+import re
 import ssl
 from email.headerregistry import Address
 from email.utils import parseaddr
@@ -18,6 +19,9 @@ from reveil.connectors.webhooks.signatures import Secret, Secrets
 _PORTS = {"starttls": 587, "implicit": 465, "none": 25}
 _TIMEOUT = 20
 _CLOSING, _LOG_IN_FIRST, _TOO_LARGE = 421, 530, 552
+_LOGIN_IS_DOWN = 454
+# Gmail's word for the sender's daily limit. It has a code of 550, and still passes.
+_QUOTA = re.compile(r"\b5\.4\.5\b")
 _RATE = Rate(5)
 
 
@@ -109,6 +113,10 @@ def _meaning(host: str, error: Exception) -> ReveilError:
     cause, code = f"{host}: {error}"[:300], getattr(error, "code", 0)
     if isinstance(error, smtp.SMTPReadTimeoutError):  # it may have gone, so the tries are bounded
         return RetryError(cause)
+    if code == _LOGIN_IS_DOWN and isinstance(error, smtp.SMTPAuthenticationError):
+        return PostponeError(cause)
+    if _QUOTA.match(getattr(error, "message", "")):
+        return AccountError(f"{cause}; mail waits until the sender's limit allows it")
     if isinstance(error, smtp.SMTPAuthenticationError) or code == _LOG_IN_FIRST:
         return AccountError(f"{cause}; check the channel's username and password")
     is_this_mails = isinstance(error, smtp.SMTPRecipientRefused | smtp.SMTPDataError)

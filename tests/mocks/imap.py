@@ -5,6 +5,7 @@ import imaplib
 import re
 import shlex
 import time
+from base64 import b64decode
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -14,6 +15,7 @@ class Stored:
     raw: bytes
     arrived: float = field(default_factory=time.time)
     seen: bool = False
+    damaged: bool = False
 
 
 class ImapServer:
@@ -21,6 +23,7 @@ class ImapServer:
         self.mails, self.validity, self.next_uid = {}, 1, 1
         self.logins = self.looks = self.downloads = 0
         self.hang_ups = 0  # how many of the next downloads break off
+        self.is_unavailable = False
         self.port, self._tls = port, tls
 
     async def __aenter__(self):
@@ -46,6 +49,9 @@ class ImapServer:
         try:
             while line := await reader.readline():
                 tag, command, *words = shlex.split(line.decode())
+                if command == "AUTHENTICATE":
+                    writer.write(b"+ \r\n")
+                    words = b64decode(await reader.readline()).decode().split("\0")[1:]
                 lines, status = self._answer(command.upper(), words)
                 writer.write(b"".join(b"* %s\r\n" % line for line in lines))
                 writer.write(f"{tag} {status}\r\n".encode())
@@ -58,7 +64,9 @@ class ImapServer:
         match command, words:
             case "CAPABILITY", _:
                 return [b"CAPABILITY IMAP4rev1"], "OK done"
-            case "LOGIN", _:
+            case "LOGIN", _ if self.is_unavailable:
+                return [], "NO [UNAVAILABLE] try later"
+            case "LOGIN" | "AUTHENTICATE", _:
                 self.logins += 1
                 return [], "OK in" if words == ["agent", "hunter2"] else "NO [AUTHENTICATIONFAILED]"
             case "STATUS", ["INBOX", *_]:
@@ -71,6 +79,8 @@ class ImapServer:
                     " ".join(["SEARCH", *map(str, self._search(*criteria))]).encode()
                 ], "OK done"
             case "UID", ["FETCH", uid, item]:
+                if int(uid) in self.mails and self.mails[int(uid)].damaged:
+                    return [], "NO it could not be converted"
                 return self._fetch(int(uid), item), "OK done"
             case "LOGOUT", _:
                 self.looks += 1
@@ -78,6 +88,8 @@ class ImapServer:
         return [], "BAD unknown"
 
     def _search(self, key, value):
+        if key == "UID" and value.isdecimal():
+            return {int(value)} & self.mails.keys()
         if key == "UID":  # the range holds the last mail, even if it starts beyond it
             first = min(int(value.removesuffix(":*")), max(self.mails, default=0))
             return [uid for uid in self.mails if uid >= first]
