@@ -52,13 +52,15 @@ async def _list(
     server: MCP, connections: Connections, proxy: ProxyAccess | None
 ) -> dict[str, types.Tool]:
     listed: dict[str, types.Tool] = {}
-    cursor = None
+    cursors: list[str | None] = [None]
     async with connections.client("", {}, proxy) as client, asyncio.timeout(server.connect_seconds):
         while True:
-            page = await client.list_tools(cursor=cursor)
+            page = await client.list_tools(cursor=cursors[-1])
             listed |= {tool.name: tool for tool in page.tools}
-            if not (cursor := page.next_cursor):
+            # An empty cursor is a cursor. An older server that means the end by it starts over.
+            if page.next_cursor in cursors:
                 return listed
+            cursors.append(page.next_cursor)
 
 
 def _tool(server: MCP, connections: Connections, listed: types.Tool, proxied: bool) -> Tool:

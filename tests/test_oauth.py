@@ -133,6 +133,16 @@ async def test_a_revoked_grant_asks_once_and_an_outage_does_not(bed, it):
     assert (await it.me()).status_code == 200
 
 
+@pytest.mark.parametrize(
+    ("error", "status"), [("bad_verification_code", 400), ("bad_client_secret", 502)]
+)
+async def test_errors_that_github_and_slack_give_with_200_are_known(bed, it, logs, error, status):
+    it.provider.routes["/token"] = lambda _: web.json_response({"error": error})
+    link = await bed.client.credentials.link("shop", user="ada")
+    assert (await it.browser.post(link, follow_redirects=True)).status_code == status
+    assert status == 400 or f"{error}; check the OAuth settings" in str(logs)
+
+
 async def test_a_deployed_proxy_must_be_told_where_browsers_reach_it(bed, it):
     agent = make_agent(services=[it.provider.service(credential=it.provider.oauth)])
     settings = bed.settings.model_copy(update={"proxy_host": "0.0.0.0"})

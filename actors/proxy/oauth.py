@@ -27,8 +27,18 @@ _LEASE_SECONDS = 30
 _POLL_SECONDS = 0.05
 _EARLY_SECONDS = 60
 _LARGEST_REPLY = 100_000
-_REVOKED = ("invalid_grant", "bad_refresh_token", "invalid_refresh_token")  # also GitHub's, Slack's
-_OUR_FAULT = ("invalid_client", "unauthorized_client", "invalid_request", "invalid_scope")
+# Each has the standard's words, then GitHub's, then Slack's.
+_REVOKED = (
+    "invalid_grant",
+    *("bad_refresh_token", "bad_verification_code"),
+    *("invalid_refresh_token", "invalid_code"),
+)
+_OUR_FAULT = (
+    *("invalid_client", "unauthorized_client", "invalid_request", "invalid_scope"),
+    "unsupported_grant_type",
+    *("incorrect_client_credentials", "redirect_uri_mismatch"),
+    *("invalid_client_id", "bad_client_secret", "bad_redirect_uri"),
+)
 
 
 class _Reply(msgspec.Struct):

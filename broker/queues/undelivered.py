@@ -22,7 +22,7 @@ _EXCERPT = 300
 
 
 async def keep(
-    broker: Broker, channel: str, message: Outbound, cause: str, alarm: Alarm | None = None
+    broker: Broker, channel: str, message: Outbound, cause: str, alarm: Alarm | None
 ) -> Change:
     """The change that keeps a message, and tells the agent."""
     now, body = await broker.now(), dump(message).encode()
@@ -42,7 +42,7 @@ async def keep(
     return change + _news(keys, thread, message.id, facts, now)
 
 
-async def for_no_address(broker: Broker, message: Sendable, alarm: Alarm | None = None) -> Change:
+async def for_no_address(broker: Broker, message: Sendable, alarm: Alarm | None) -> Change:
     """Keep a message until its user has an address. By then its old place may be someone else's."""
     unplaced = replace(message, to=None, reply_to=None)
     return await keep(broker, message.channel, unplaced, _NO_ADDRESS, alarm)

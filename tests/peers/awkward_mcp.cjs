@@ -19,8 +19,9 @@ function answer({ method, params }) {
     return { protocolVersion: "2025-06-18", capabilities: { tools: {} }, serverInfo };
   }
   if (method === "tools/list") {
-    const page = Number(params?.cursor ?? 0);
-    return { tools: pages[page], nextCursor: pages[page + 1] && String(page + 1) };
+    const cursors = [undefined, "", "third"];
+    const page = cursors.indexOf(params?.cursor);
+    return { tools: pages[page], nextCursor: cursors[page + 1] };
   }
   if (method !== "tools/call") return undefined;
   fs.appendFileSync(process.argv[2], params.name + "\n");
