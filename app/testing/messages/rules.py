@@ -34,6 +34,16 @@ def check(request: Json, betas: str) -> None:
     _check_server_calls(messages)
 
 
+def check_images(request: Json, context_window: int) -> None:
+    """Raise `Refused` if the request has more images than a model of this window takes."""
+    blocks = [block for message in request["messages"] for block in blocks_of(message["content"])]
+    results = [block.get("content") for block in blocks if block["type"] == "tool_result"]
+    blocks += [block for content in results for block in blocks_of(content)]
+    most = 100 if context_window <= 200_000 else 600
+    if sum(block["type"] == "image" for block in blocks) > most:
+        raise Refused(f"messages: a request may have at most {most} images")
+
+
 def _check_options(request: Json, betas: str) -> None:
     model = request["model"]
     haiku = "haiku" in model

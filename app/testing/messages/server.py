@@ -123,6 +123,7 @@ class MessagesServer:
         except ConnectionError:  # a client that dies in mid-request is no failure of the script
             raise ApiError(400, "The request ended early") from None
         rules.check(request, ",".join(http.headers.getall("anthropic-beta", ())))
+        rules.check_images(request, self._context_window)
         return request
 
     async def _answer(self, http: web.Request, request: Json) -> web.StreamResponse:
