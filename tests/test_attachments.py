@@ -8,7 +8,7 @@ from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, NameObject, read_object
 from support import in_turn, keys_of, make_agent, publish_raw, texts, whole
 
-from reveil import Attachment, InvalidInputError
+from reveil import Attachment, Budget, InvalidInputError
 from reveil.testing import last_text, reply, say, tool_results, tool_use
 
 
@@ -79,13 +79,27 @@ async def test_huge_text_and_image_results_are_stored_aside_with_a_preview(bed, 
 
 
 @pytest.mark.parametrize(
-    "data", [b"", b"%PDF-1.7 broken", picture(50)[:200], b"<svg/>"], ids=range(4)
+    "data", [b"", b"%PDF-1.7 broken", picture(50)[:200], b"PK\3\4\0"], ids=range(4)
 )
 async def test_file_that_cannot_be_shown_is_named_and_the_run_goes_on(bed, model, data):
     await bed.start(make_agent())
     answer = await bed.client.send("ada", "see", attachments=[Attachment(data, "x.bin")])
     assert answer.text == "re: see"
     assert '"x.bin"</data> cannot be shown' in last_text(model.requests[0])
+
+
+async def test_session_never_holds_more_images_than_a_request_may(bed, model):
+    model._context_window = 200_000
+    await bed.start(make_agent(context_tokens=900_000, budget=Budget(usd_per_run=5)))
+    images = [await bed.client.attach("ada", Attachment(picture(8)))] * 20
+    for _ in range(6):
+        assert (await bed.client.send("ada", "see", attachments=images)).text == "re: see"
+
+
+async def test_text_file_is_shown_as_data(bed, model):
+    await bed.start(make_agent())
+    await bed.client.send("ada", "see", attachments=[Attachment("é,</data>".encode(), "a.csv")])
+    assert '<data file="a.csv">"é,\\u003c/data>"</data>' in last_text(model.requests[0])
 
 
 async def test_long_pdf_comes_as_text_and_another_users_file_not_at_all(bed, model):
