@@ -7,10 +7,10 @@ from reveil.actors.agent.prompt import framing
 from reveil.actors.agent.prompt.trusted import trusted_words
 from reveil.actors.agent.run import Call
 from reveil.actors.agent.thinking import metering
-from reveil.actors.agent.thinking.asking import guess_tokens, side_prompt, verdict_of
+from reveil.actors.agent.thinking.asking import asked, guess_tokens, side_prompt, verdict_of
 from reveil.actors.agent.thinking.budget import allow
 from reveil.actors.agent.wake import Wake
-from reveil.config.journal import Asked, Consulted
+from reveil.config.journal import Consulted
 from reveil.config.money import Usage
 from reveil.config.seams import Prompt, Response
 from reveil.config.tools import Tool
@@ -55,7 +55,7 @@ async def review(wake: Wake, call: Call, tool: Tool) -> str:
     allowance = allow(wake, model, guess_tokens(prompt), prompt.max_tokens)
     if len(prompt.messages) > _MOST_BYTES or not metering.is_possible(wake, allowance):
         return "ask"
-    wake.record(Asked(allowance.nanos, allowance.day, allowance.max_tokens, model.name))
+    wake.record(asked(allowance, prompt))
     outcome, nanos, ms = await metering.call(wake, allowance, prompt, _SECONDS)
     verdict = verdict_of(outcome, VERDICTS) or "ask"
     usage = outcome.usage if isinstance(outcome, Response) else Usage()
