@@ -13,12 +13,14 @@ class ToolCall(Struct, frozen=True):
     Attributes:
         input: The arguments, as the tool would get them.
         tainted: The model has read untrusted text.
+        built_in: The tool is Reveil's, such as `memory` or `send_message`.
     """
 
     name: str
     tier: Tier
     input: dict[str, Any]
     tainted: bool
+    built_in: bool = False
 
 
 class Deny(Struct, frozen=True):

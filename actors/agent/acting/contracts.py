@@ -52,9 +52,20 @@ async def _checked(wake: Wake, contract: Output, value: Any) -> str:
 
 def missing(wake: Wake, contract: Output) -> None:
     """The model ended its turn without handing in a result."""
-    note = framing.note("The task is not done until you call submit.")
-    wake.record(Noted("unsubmitted", framing.encode([note])))
+    _remind(wake, "The task is not done until you call submit.")
     _refuse(wake, contract, "no result was submitted")
+
+
+def outlast_requests(wake: Wake) -> None:
+    """A request does not end a run with a contract: the run that its answer starts has none."""
+    if wake.run.finished and not wake.run.submitted and wake.contract:
+        _remind(
+            wake, "This task cannot wait for an answer. Call submit, with cannot_tell if need be."
+        )
+
+
+def _remind(wake: Wake, words: str) -> None:
+    wake.record(Noted("unsubmitted", framing.encode([framing.note(words)])))
 
 
 def _refuse(wake: Wake, contract: Output, refusal: str) -> None:

@@ -29,7 +29,7 @@ class Refused(NamedTuple):
 
 
 async def decide(
-    wake: Wake, call: Call, tool: Tool, arguments: dict[str, Any]
+    wake: Wake, call: Call, tool: Tool, arguments: dict[str, Any], *, judged: bool = True
 ) -> Allowed | Refused | Ask:
     """Each check can only make a call harder. One that fails, refuses it or asks."""
     if by := wake.run.started.get(call.id):  # cut off, and safe to repeat
@@ -45,7 +45,7 @@ async def decide(
         return _ask(wake, "policy" if verdict else "tier")
     if call.approved:  # a background call, which its caller's run has put to the judge
         return Allowed(call.approved)
-    if tool.tier == "read" or not wake.session.tainted:
+    if tool.tier == "read" or not (judged and wake.session.tainted):
         return Allowed("tier")
     if not wake.agent.auto_mode:
         return Allowed("auto mode off")
@@ -64,7 +64,8 @@ def _ask(wake: Wake, by: str) -> Ask | Refused:
 
 
 async def _by_policy(wake: Wake, tool: Tool, arguments: dict[str, Any]) -> Refused | Ask | None:
-    call, strictest = ToolCall(tool.name, tool.tier, arguments, wake.session.tainted), None
+    built_in, strictest = tool.name in wake.persona.built_in, None
+    call = ToolCall(tool.name, tool.tier, arguments, wake.session.tainted, built_in)
     for policy in wake.agent.policies:
         match await hooks.consult(wake, "policy", partial(call_own, policy, wake.context(), call)):
             case Ask() as ask:

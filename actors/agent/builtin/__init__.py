@@ -4,7 +4,7 @@ from typing import Any
 
 from reveil.actors.agent.acting import contracts
 from reveil.actors.agent.acting.results import Result
-from reveil.actors.agent.builtin import memory, messages, requests, search, stored, timers
+from reveil.actors.agent.builtin import memory, messages, permits, requests, search, stored, timers
 from reveil.actors.agent.run import Call
 from reveil.actors.agent.wake import Wake
 from reveil.config.agent import Agent
@@ -12,8 +12,11 @@ from reveil.config.errors import ToolError
 from reveil.config.subagents import SubAgent
 from reveil.config.tools import Tool
 
+_READS = (search.search_memory, stored.read_more)
 _TOOLS = {
-    function.__name__: Tool.of(function, "write", context_type=Wake)
+    function.__name__: Tool.of(
+        function, "read" if function in _READS else "write", context_type=Wake
+    )
     for function in (
         search.search_memory,
         messages.send_message,
@@ -49,12 +52,18 @@ def for_subagent(subagent: SubAgent) -> tuple[str, ...]:
     return (*lent, "read_more", *(["submit"] if subagent.output else []))
 
 
-async def run(wake: Wake, call: Call) -> Result:
-    """Call a built-in tool."""
+async def run(wake: Wake, call: Call) -> Result | None:
+    """Call a built-in tool. None if it was not permitted, which gave the call its result."""
     if call.name not in wake.persona.built_in:
         raise ToolError(f"There is no tool named {call.name}.")
-    if call.name == memory.DEFINITION["name"]:
+    if call.name == "send_message" and wake.run.speaks and wake.contract:
+        raise ToolError("Nothing unchecked may reach the user in this task. Call submit.")
+    tool = _TOOLS.get(call.name) or memory.tool_for(call)
+    arguments = tool.parse(call.input)
+    # Handing in a result is checked by its contract, and cannot wait for an approval.
+    if call.name != "submit" and not await permits.permit(wake, call, tool, arguments):
+        return None
+    if tool.function is memory.run:
         return await memory.run(wake, call)
-    tool = _TOOLS[call.name]
-    result: Result | str = await tool.function(wake, **tool.parse(call.input))
+    result: Result | str = await tool.function(wake, **arguments)
     return result if isinstance(result, Result) else Result(result)

@@ -15,6 +15,7 @@ from reveil.broker.memories.memory_draft import Draft, Writer, confine
 from reveil.config.dreaming import DREAM_THREAD
 from reveil.config.errors import NotFoundError, ToolError
 from reveil.config.journal import Returned
+from reveil.config.tools import Tool
 
 DEFINITION = {"type": "memory_20250818", "name": "memory"}
 
@@ -54,22 +55,24 @@ class Rename(_Command):
     new_path: str
 
 
+def tool_for(call: Call) -> Tool:
+    """The tool as policies see it: its tier depends on the command."""
+    is_view = isinstance(_command(call.input), View)
+    return Tool("memory", "read" if is_view else "write", run, DEFINITION)
+
+
 async def run(wake: Wake, call: Call) -> Result:
     """Carry out one command. One that fails changes nothing."""
-    try:
-        command: Any = msgspec.convert(
-            call.input, View | Create | Replace | Insert | Delete | Rename
-        )
-    except msgspec.ValidationError as error:
-        raise ToolError(f"Invalid arguments for memory: {error}") from None
-    inbox = wake.inbox
-    tainted = wake.session.tainted and not call.approved
+    command, inbox = _command(call.input), wake.inbox
+    # A policy may have had another approver allow it, or a rename, which shows no text.
+    vouched = call.approved == "user" and not isinstance(command, Rename)
+    tainted = wake.session.tainted and not vouched
     writer = Writer("dream" if wake.thread == DREAM_THREAD else "run", wake.run.id, tainted)
     draft = await Draft.open(wake.broker, wake.keys, wake.agent.limits, writer, inbox.now())
     try:
         result = await _Files(wake, draft).carry_out(command)
         # Whatever the command: a rename of a folder can put a file there too.
-        if memory.INSTRUCTIONS in draft.edited and not call.approved and _is_suspect(wake, draft):
+        if memory.INSTRUCTIONS in draft.edited and not vouched and _is_suspect(wake, draft):
             return await _ask_first(wake, call)
         if draft.edited:
             inbox.stage(await draft.change())
@@ -77,6 +80,13 @@ async def run(wake: Wake, call: Call) -> Result:
     except NotFoundError as error:
         raise ToolError(str(error)) from None
     return result
+
+
+def _command(input: Any) -> Any:
+    try:
+        return msgspec.convert(input, View | Create | Replace | Insert | Delete | Rename)
+    except msgspec.ValidationError as error:
+        raise ToolError(f"Invalid arguments for memory: {error}") from None
 
 
 def _is_suspect(wake: Wake, draft: Draft) -> bool:
