@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from reveil.actors.agent import dreaming
 from reveil.actors.agent.builtin.timers import commit_timers
 from reveil.actors.agent.intake import schedules, triage
+from reveil.actors.agent.prompt import framing
 from reveil.actors.agent.wake import Wake
 from reveil.broker.change import Change, dump
 from reveil.broker.queues import timers
@@ -25,6 +26,8 @@ log = structlog.get_logger()
 _SECONDS = 30
 # Kept events are never dropped, so this many wake the agent by themselves.
 _MOST_KEPT = 50
+_MOST_FETCHED = 40_000
+_ABRIDGED = "abridged"
 
 
 def gates_for(wake: Wake, item: Waiting) -> list[Gate]:
@@ -69,7 +72,9 @@ async def _screen(wake: Wake, place: int, own: list[Gate]) -> None:
     gate, *later = own[item.gates_passed :] or own[-1:]
     fields = dict(inbox.fields)
     if gate.function:
-        verdict = await _call(wake, gate, event)
+        verdict = await _bounded(wake, await _call(wake, gate, event))
+    elif isinstance(item.fetched, dict) and _ABRIDGED in item.fetched:
+        verdict = gates.Wake()  # what matters may be in the part that the model would not see
     else:
         verdict = await triage.judge(wake, gate, event, item.fetched)
     _put(wake, place, _screened(wake, item, event, verdict, is_last=not later), Change())
@@ -117,6 +122,13 @@ async def _call(wake: Wake, gate: Gate, event: Event) -> Verdict:
         return gates.Wake()
     users.set_gate_state(wake.inbox, gate.name, state)
     return verdict
+
+
+async def _bounded(wake: Wake, verdict: Verdict) -> Verdict:
+    """What was fetched waits in Redis and then stays in the journal, so much of it goes aside."""
+    if isinstance(verdict, gates.Drop) or len(text := framing.data(verdict.data)) <= _MOST_FETCHED:
+        return verdict
+    return replace(verdict, data={_ABRIDGED: await framing.bounded(wake, text)})
 
 
 def _as_verdict(given: Any) -> Verdict:
