@@ -7,17 +7,25 @@ import structlog
 
 from reveil.actors.agent.intake import schedules
 from reveil.actors.agent.wake import Wake
+from reveil.broker.queues import timers
 from reveil.broker.servers.retries import backoff
+from reveil.broker.watching import views
 from reveil.config.cron import next_period
 from reveil.config.errors import PostponeError, RetryError
 from reveil.config.journal import Failed, Postponed
+from reveil.config.names import Address
 from reveil.config.records import from_person
 
 log = structlog.get_logger()
 
+PLAN_CHANGED = "plan"
+"""The key of a pointer that ends an inbox's wait for money."""
+
+_FOR_MONEY = ("tomorrow", "next_month")
 _TELL_AFTER_MS = 20_000
-_NOTICES = {"fault": "outage"} | {why: why for why in ("outage", "tomorrow", "next_month")}
+_NOTICES = {"fault": "outage"} | {why: why for why in ("outage", *_FOR_MONEY)}
 _MOST_BLAMED = 8
+_HOUR_MS = 3_600_000
 _MOST_DOUBT_MS = 86_400_000
 
 
@@ -40,9 +48,9 @@ async def postpone(wake: Wake, model: str, error: PostponeError | RetryError, sp
 
 async def wait_for_model(wake: Wake, not_before: int, why: str = "outage") -> None:
     """The waits grow to ten minutes, and in an outage of days to an hour."""
-    run, now, waited = wake.run, wake.inbox.now(), _waited(wake)
+    now, waited = wake.inbox.now(), _waited(wake)
     longest = min(max(600, waited / 10_000), 3600)
-    own = now + round(backoff(run.waits + 1, first=0.5, most=longest) * 1000)
+    own = now + round(backoff(_tries(wake) + 1, first=0.5, most=longest) * 1000)
     # Spread, or all that one pause held back would call again in the same instant.
     until = max(own, not_before + round((not_before - now) * random.uniform(0, 0.1)))
     await _wait(wake, until, why)
@@ -50,14 +58,36 @@ async def wait_for_model(wake: Wake, not_before: int, why: str = "outage") -> No
 
 async def wait_for_others(wake: Wake) -> None:
     """A cap is full of what calls under way have reserved, and most of that will come back."""
-    seconds = backoff(wake.run.waits + 1, first=0.5, most=30)
+    seconds = backoff(_tries(wake) + 1, first=0.5, most=30)
     await _wait(wake, wake.inbox.now() + round(seconds * 1000), "outage")
 
 
 async def wait_for_period(wake: Wake, period: str, zone: str) -> None:
-    """Wait until the day or the month ends."""
-    until = next_period(period, wake.inbox.now(), zone)
-    await _wait(wake, until, "tomorrow" if period.count("-") == 2 else "next_month")
+    """Wait for the next day or month, with a look now and then: a deployment may raise the cap."""
+    now, why = wake.inbox.now(), "tomorrow" if period.count("-") == 2 else "next_month"
+    until = next_period(period, now, zone)
+    look = now + min(max(_HOUR_MS, _waited(wake) // 2), 24 * _HOUR_MS)
+    await _wait(wake, min(until, look), why, runs_at=until)
+
+
+async def announce_plan(wake: Wake) -> None:
+    """The user's plan has changed: tell each of their inboxes that waits, perhaps for money."""
+    keys, redis, now = wake.keys, wake.broker.redis, wake.inbox.now()
+    others = [name for name in await views.threads(wake.broker, keys) if name != wake.thread]
+    wakes = [timers.member(Address(wake.user, name), timers.WAKE) for name in others]
+    times = await redis.call("ZMSCORE", keys.shard.due(timers.QUEUE), *wakes) if wakes else []
+    for thread, at in zip(others, times, strict=True):
+        if at is not None:
+            wake.inbox.stage(timers.ring_at(keys, thread, PLAN_CHANGED, now))
+    end_wait_for_money(wake)
+
+
+def end_wait_for_money(wake: Wake) -> None:
+    """Have a run that waits for the next day or month try now."""
+    wake.inbox.stage(timers.silence(wake.keys, wake.thread, PLAN_CHANGED))
+    run, now = wake.session.run, wake.inbox.now()
+    if run and run.postponed and run.postponed.why in _FOR_MONEY:
+        wake.record(Postponed(now, now, run.postponed.why))
 
 
 def tell_who_waits(wake: Wake) -> None:
@@ -73,10 +103,16 @@ def tell_who_waits(wake: Wake) -> None:
         wake.notify(code)
 
 
-async def _wait(wake: Wake, until: int, why: str) -> None:
+async def _wait(wake: Wake, until: int, why: str, runs_at: int = 0) -> None:
     wake.record(Postponed(wake.inbox.now(), until, why))
     tell_who_waits(wake)
-    await schedules.alarm_if_late(wake, wake.run.items, until)
+    await schedules.alarm_if_late(wake, wake.run.items, runs_at or until)
+
+
+def _tries(wake: Wake) -> int:
+    """The waits in a row, less those for money, after which a first 429 would cost an hour."""
+    waits = islice(wake.session.latest(Postponed), wake.run.waits)
+    return sum(wait.why not in _FOR_MONEY for wait in waits)
 
 
 def _in_doubt(wake: Wake) -> int:
