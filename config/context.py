@@ -36,7 +36,7 @@ class ProxyAccess(Protocol):
 
     @property
     def token(self) -> str:
-        """For `Proxy-Authorization`. It lasts as long as the call may."""
+        """For `Proxy-Authorization`. A tool's ends with its call."""
 
     @property
     def http(self) -> "httpx2.AsyncClient":

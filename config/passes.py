@@ -51,6 +51,8 @@ class Pass(Struct, frozen=True, array_like=True):
     tier: Tier
     expires: float
     contact: Contact = Contact()
+    id: str = ""
+    """Only in a token that has left the worker: the name under which it is revoked."""
 
 
 class Minter:

@@ -1,11 +1,13 @@
 """A worker's side of the proxy: HTTP clients that take real URLs, and hold no credential."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
 
 import httpx2
+from msgspec.structs import replace
 
 from reveil.config.errors import ConfigError
 from reveil.config.passes import (
@@ -55,6 +57,13 @@ class Access:
     def __init__(self, client: ProxyClient, claims: Pass) -> None:
         self.client = client
         self._claims = claims
+        self._handed_out: Pass | None = None
+        self.has_ended = False
+
+    def end(self) -> Pass | None:
+        """The call is over, so its clients send no more. Returns the token to revoke, if any."""
+        self.has_ended = True
+        return self._handed_out
 
     @property
     def url(self) -> str:
@@ -64,7 +73,19 @@ class Access:
     @cached_property
     def token(self) -> str:
         """For `Proxy-Authorization`, after "Bearer " or as the password of Basic."""
+        self.check_open()
+        self._handed_out = replace(self._claims, id=os.urandom(8).hex())
+        return self.client.minter.mint(self._handed_out)
+
+    @cached_property
+    def own_token(self) -> str:
+        """That of the call's own clients, which never leaves them and so needs no revoking."""
         return self.client.minter.mint(self._claims)
+
+    def check_open(self) -> None:
+        """A thread that outlives its call must change nothing after the model has moved on."""
+        if self.has_ended:
+            raise ProxyError("bad_token", "Its call has ended, so the request was not sent.")
 
     @property
     def http(self) -> httpx2.AsyncClient:
@@ -114,6 +135,9 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         return _accepted(request, response)
 
     def _addressed(self, request: httpx2.Request) -> httpx2.Request:
+        # An MCP client closes its session just after the call.
+        if not (request.method == "DELETE" and "mcp-session-id" in request.headers):
+            self._access.check_open()
         url = request.url
         target = b"%s://%s%s" % (url.raw_scheme, url.netloc, url.raw_path)
         return httpx2.Request(
@@ -121,7 +145,7 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
             self._access.client.address,
             headers=[
                 *request.headers.raw,
-                (b"Proxy-Authorization", f"Bearer {self._access.token}".encode()),
+                (b"Proxy-Authorization", f"Bearer {self._access.own_token}".encode()),
             ],
             stream=request.stream,
             extensions={**request.extensions, "target": target},

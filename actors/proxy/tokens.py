@@ -34,6 +34,8 @@ class Tokens:
             self._checked[header] = claims
         if claims.expires < time.time():
             raise ProxyError("bad_token", "The token has expired: its call's time is up.")
+        if claims.id and await minters.is_revoked(self._broker, claims):
+            raise ProxyError("bad_token", "The token's call has ended.")
         return claims
 
     async def _read(self, token: str) -> Pass:

@@ -17,6 +17,7 @@ from reveil.actors.agent.prompt import framing, media
 from reveil.actors.agent.run import Call
 from reveil.actors.agent.wake import Wake
 from reveil.broker.change import Change
+from reveil.broker.secrets import minters
 from reveil.broker.state import users
 from reveil.config.calling import call_own
 from reveil.config.errors import InvalidInputError, OutcomeUnknownError, ToolError
@@ -43,21 +44,26 @@ class Invocation:
         self._attachments: list[Attachment] = []
         self._in_doubt = False
         self._change: Change | None = None
+        self._access: Any = None
         if tool.context_parameter:
             # With the step, since a model may use one id in two of its turns.
             identity = f"{wake.user} {wake.run.id} {wake.run.steps} {call.id}".encode()
             context = wake.context(blake2b(identity, digest_size=16).hexdigest(), tool)
             arguments[tool.context_parameter] = context
-            self._timers = context.timers
+            self._timers, self._access = context.timers, context.proxy
 
     def start(self) -> "asyncio.Task[Result]":
         """Begin the call."""
         self._task = asyncio.create_task(self._invoke())
+        if self._access:  # also when the worker is fenced out, and so never finishes it
+            self._task.add_done_callback(lambda _: self._access.end())
         return self._task
 
     async def finish(self, ms: int) -> None:
         """Record the call's result; if it has none yet, that its time is up."""
         wake, call = self._wake, self.call
+        if self._access and (handed_out := self._access.end()):
+            await minters.revoke(wake.broker, handed_out)
         if not self._task.done():
             self._abandon()
         if self._task.done() and not self._task.cancelled() and not self._in_doubt:
