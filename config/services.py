@@ -19,7 +19,7 @@ from reveil.config.credentials import (
 from reveil.config.errors import ConfigError, InvalidInputError
 from reveil.config.names import check_name
 from reveil.config.tools import Tier
-from reveil.config.urls import parse_url
+from reveil.config.urls import INNER_SLASH, parse_url
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _METHODS = (*SAFE_METHODS, "POST", "PUT", "PATCH", "DELETE", "PROPFIND", "REPORT")
@@ -33,7 +33,8 @@ class Rule:
     Args:
         method: "GET" also allows HEAD.
         path: `*` stands for text within one segment, `**` for any, and `{user}` for a segment that
-            is the calling user's id.
+            is the calling user's id. A request with `%2F` must fit whether that is read as a
+            slash or as text, so it needs `**`, or `%2F` in its place.
         tier: The lowest tier of tool that may call. By default "read" for GET, HEAD and OPTIONS,
             and "write" for the rest.
     """
@@ -60,23 +61,32 @@ class Rule:
 
     def allows(self, method: str, path: str, user: str) -> bool:
         """Whether a request, with its path decoded, is exactly what the rule names."""
-        found = self._is_for(method) and self._exact.fullmatch(path)
-        return found.groupdict().get("user", user) == user if found else False
+        found = map(re.fullmatch, self._exact, _readings(path))
+        return self._is_for(method) and all(
+            each and each.groupdict().get("user", user) == user for each in found
+        )
 
     def resembles(self, method: str, path: str) -> bool:
         """Whether a lenient server could take a request for one that the rule names."""
-        return self._is_for(method) and bool(self._lenient.fullmatch(path))
+        return self._is_for(method) and any(
+            pattern.fullmatch(each) for pattern in self._lenient for each in _readings(path)
+        )
 
     def _is_for(self, method: str) -> bool:
         return method == self.method or (method, self.method) == ("HEAD", "GET")
 
     @cached_property
-    def _exact(self) -> re.Pattern[str]:
-        return re.compile(_pattern(self.path))
+    def _paths(self) -> tuple[str, str]:
+        return _readings(re.sub("%2[fF]", INNER_SLASH, self.path))
 
     @cached_property
-    def _lenient(self) -> re.Pattern[str]:
-        return re.compile(_pattern(self.path.rstrip("/")) + r"(\.\w*)?[/ ]*", re.IGNORECASE)
+    def _exact(self) -> list[re.Pattern[str]]:
+        return [re.compile(_pattern(path)) for path in self._paths]
+
+    @cached_property
+    def _lenient(self) -> list[re.Pattern[str]]:
+        tail = r"(\.\w*)?[/ ]*"
+        return [re.compile(_pattern(path.rstrip("/")) + tail, re.I) for path in set(self._paths)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,6 +163,10 @@ class Service:
             raise InvalidInputError("send_as= takes Header(…), Basic(…) or Query(…)")
         if not (self.seconds > 0 and self.max_bytes > 0):
             raise InvalidInputError("seconds and max_bytes must be above 0")
+
+
+def _readings(path: str) -> tuple[str, str]:
+    return path, path.replace(INNER_SLASH, "/")
 
 
 def _pattern(path: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from operator import add
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -12,6 +13,10 @@ _URL = re.compile(
     r"(?::(?P<port>[1-9][0-9]{0,4}))?(?P<path>/[^?#]*)?(?:\?(?P<query>[^#]*))?",
     re.IGNORECASE | re.ASCII,
 )
+INNER_SLASH = "\0"
+"""Stands for %2F in a plain path. Some servers read it as text in a segment, and some as a slash."""
+
+_SLASHES = re.compile("(/|%2[fF])")
 _PORTS = {"http": 80, "https": 443}
 _NOT_IN_SEGMENT = re.compile(r"[/\\;\x00-\x1f\x7f]|%(u|25|2e|2f|5c|3b|00)|^[. ]+$", re.IGNORECASE)
 
@@ -51,16 +56,18 @@ def parse_url(text: str) -> Url:
 
 
 def plain_path(path: str) -> str:
-    """A path decoded, if no server could take it for one in another folder."""
+    """A path decoded, if no server could take it for one above it. See `INNER_SLASH`."""
+    parts = _SLASHES.split(path)
     try:
-        segments = [unquote(segment, errors="strict") for segment in path.split("/")]
+        segments = [unquote(segment, errors="strict") for segment in parts[::2]]
     except UnicodeDecodeError:
         raise InvalidInputError("the path is not UTF-8") from None
-    if "//" in path or any(
+    if "" in segments[1:-1] or any(
         _NOT_IN_SEGMENT.search(unicodedata.normalize("NFKC", segment)) for segment in segments
     ):
         raise InvalidInputError(
             "the path has a dot segment, an empty one, a semicolon, a backslash, a control "
-            "character, or an encoded slash"
+            "character, or an escape that is encoded twice"
         )
-    return "/".join(segments)
+    slashes = ["/" if slash == "/" else INNER_SLASH for slash in parts[1::2]]
+    return "".join(map(add, segments, [*slashes, ""]))

@@ -20,6 +20,8 @@ SHOP = Service(
     allow=[
         Rule("GET", "/invoices/*"),
         Rule("GET", "/users/{user}/**"),
+        Rule("GET", "/projects/*%2F*/issues"),
+        Rule("POST", "/v1/*/close", tier="irreversible"),
         Rule("POST", "/search", tier="read"),
         Rule("POST", "/v1/**"),
         Rule("POST", "/v1/refunds", tier="irreversible"),
@@ -64,6 +66,24 @@ def test_no_spelling_of_a_guarded_path_passes_by_a_broader_rule():
         *("x/%c0%ae%c0%ae/refunds", "x/%ef%bc%8e%ef%bc%8e/refunds", "refunds#x", "refunds\t"),
     ):
         assert verdict("write", "POST", f"{AT}/v1/{tail}") == "bad", tail
+
+
+def test_an_encoded_slash_must_be_allowed_both_as_text_and_as_a_slash():
+    for method, path, expected in [
+        ("GET", "/projects/acme%2fsite/issues", "shop"),
+        ("GET", "/projects/acme/site/issues", "not_allowed"),
+        ("GET", "/projects/acme%2Fsite%2Fsecrets/issues", "not_allowed"),
+        ("GET", "/invoices/7%2Fpay", "not_allowed"),
+        ("GET", "/users/a%40b/files/src%2Fmain.py", "shop"),
+        ("GET", "/users/a%40b%2Fother/files", "not_allowed"),
+        ("POST", "/v1%2Fnotes", "not_allowed"),
+        ("POST", "/v1/refunds%2F", "tier"),
+        ("POST", "/v1/7%2Fclose", "tier"),
+        ("POST", "/v1/acme%2Fsite/close", "tier"),
+        ("POST", "/v1/%2Frefunds", "bad"),
+        ("POST", "/v1/x%2F%2E%2E%2Frefunds", "bad"),
+    ]:
+        assert verdict("write", method, AT + path) == expected, path
 
 
 def test_a_host_is_matched_whole_with_its_port():
