@@ -14,7 +14,7 @@ _SUBJECT = re.compile(r"(([^\s.*>{}]+|\*)\.)*([^\s.*>{}]+|\*|>)")
 class Subject(Source):
     """Each message on a subject of your own, as an untrusted event.
 
-    Nothing is lost only if a JetStream stream holds the subject when the gateway starts.
+    A JetStream stream must hold the subject when the gateway starts, unless it is `lossy`.
 
     Args:
         subject: It may have wildcards, as in "orders.*.shipped".
@@ -23,6 +23,8 @@ class Subject(Source):
         thread: From the same two to a thread's name, or None for the main inbox.
         in_order: Keep the stream's order across gateways, by taking one message at a time. One
             for which `user` fails then holds up all the others.
+        lossy: Do without a stream. Messages are then lost while no gateway is connected, and
+            when `user` fails.
         name: The events' source. By default the subject's first part.
     """
 
@@ -33,11 +35,12 @@ class Subject(Source):
         user: Chooser,
         thread: Chooser | None = None,
         in_order: bool = False,
+        lossy: bool = False,
         name: str | None = None,
     ) -> None:
         if not _SUBJECT.fullmatch(subject or ""):
             raise ConfigError(f'{subject!r} is not a NATS subject, such as "orders.*.shipped"')
-        self.subject, self.in_order = subject, in_order
+        self.subject, self.in_order, self.lossy = subject, in_order, lossy
         self.name = name or subject.partition(".")[0]
         self._relay = Relay(self.name, user, thread)
 

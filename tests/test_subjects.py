@@ -101,15 +101,16 @@ async def test_changed_subject_is_followed_in_place_of_the_old_one(bed, shop):
     assert await bodies(bed, taken, 1) == ["paid"]
 
 
-async def test_subject_with_no_stream_is_said_to_be_lossy_and_is_not_doubled(bed, shop, logs):
-    taken = await two_gateways(bed, shop.source())
+async def test_subject_with_no_stream_is_refused_unless_lossy_and_is_then_not_doubled(bed, shop):
+    with pytest.raises(ConfigError, match="no stream holds"):
+        await bed.start(make_agent(sources=[shop.source()]), ["gateway"])
+    taken = await two_gateways(bed, shop.source(lossy=True))
     await shop.tell("ada.shipped", b"not JSON \xff", headers={"content-type": "application/json"})
     with pytest.raises(nats.errors.TimeoutError):  # the subject's own service is the one to answer
         await shop.connection.request(f"{shop.word}.ada.shipped", b"0", timeout=0.2)
     for number in range(1, 10):
         await shop.tell("ada.shipped", number)
     assert sorted(map(str, await bodies(bed, taken, 11))) == [*"0123456789", "not JSON \ufffd"]
-    assert any(event["event"] == "subject.lossy" for event in logs)
 
 
 @pytest.mark.parametrize(

@@ -31,8 +31,11 @@ async def bridging(source: Subject, broker: Broker, inlet: Inlet) -> AsyncIterat
     stream = await _stream_of(source, broker)
     if stream:
         await _ensure_consumer(source, broker, stream, group)
-    else:
-        log.warning("subject.lossy", source=source.name, cause="no stream holds the subject")
+    elif not source.lossy:
+        raise ConfigError(
+            f'no stream holds "{source.subject}", so its messages would be lost at each restart; '
+            "add it to a JetStream stream, or pass lossy=True"
+        )
 
     async def receive(message: NatsMessage) -> None:
         await (_take_stored if stream else _take_passing)(source, inlet, message.raw_message)
