@@ -17,6 +17,10 @@ from reveil.config.urls import parse_url
 Credentials = Mapping[str, str]
 
 
+async def _nothing_more(_: Context) -> Credentials:
+    return {}
+
+
 @dataclass(frozen=True, eq=False)
 class MCP:
     """An MCP server, for `Agent(toolsets=[…])`.
@@ -29,9 +33,9 @@ class MCP:
         prefix: Put before each name, against clashes.
         headers: Sent to an HTTP server with every request.
         env: A command's variables. Of the worker's own it gets only such as `PATH` and `HOME`.
-        per_user: Gives a user's further headers or variables. Each user then has a connection,
-            or a process, of their own.
-        max_connections: The most of those in a worker.
+        per_user: Gives a user's further headers or variables.
+        shared: All users share one connection, or process, and whatever it keeps between calls.
+        max_connections: The most users' connections in a worker.
         list_as: Through the proxy, the user with whose credential the tools are listed.
         seconds: The time limit of a call.
         connect_seconds: The time that the server has to start, or to show that it is alive.
@@ -45,6 +49,7 @@ class MCP:
     headers: Credentials = field(default_factory=dict, repr=False)
     env: Credentials = field(default_factory=dict, repr=False)
     per_user: Callable[[Context], Credentials | Awaitable[Credentials]] | None = None
+    shared: bool = False
     max_connections: int = 100
     list_as: str = ""
     seconds: float = 60
@@ -65,6 +70,10 @@ class MCP:
                 )
         if min(self.max_connections, self.seconds, self.connect_seconds) <= 0:
             raise ConfigError(f"{self}: max_connections and the time limits must be above 0")
+        if self.shared and self.per_user:
+            raise ConfigError(f"{self}: a shared connection cannot have per_user credentials")
+        if not (self.shared or self.per_user):  # or one user would find what another had left
+            object.__setattr__(self, "per_user", _nothing_more)
 
     def __str__(self) -> str:
         """Without the path or the arguments, which may hold a secret."""
