@@ -14,7 +14,7 @@ _URL = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 INNER_SLASH = "\0"
-"""Stands for %2F in a plain path. Some servers read it as text in a segment, and some as a slash."""
+"""Stands for %2F in a plain path. Some servers read it as text, and some as a slash."""
 
 _SLASHES = re.compile("(/|%2[fF])")
 _PORTS = {"http": 80, "https": 443}
