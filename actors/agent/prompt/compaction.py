@@ -24,6 +24,7 @@ _LEAST_WINDOW = 2_000
 _LEAST_DEAR_TOKENS = 8_000
 _MOST_SUMMARY_TOKENS = 8_192
 _MOST_MEDIA_BYTES = 24_000_000  # a request holds 32 MB
+_MOST_MEDIA = 100  # and so many images, on a model with a window of 200,000 tokens
 
 
 class _Summary(NamedTuple):
@@ -41,6 +42,7 @@ def is_due(wake: Wake, size: Size) -> bool:
     if not wake.run.paused and _is_too_dear(wake, size):
         return True
     large = size.likely > wake.window or size.media_bytes > _MOST_MEDIA_BYTES
+    large = large or len(wake.session.media) > _MOST_MEDIA
     # A size is only a guess, so with nothing to gain the API has the last word.
     return large and not wake.run.paused and _can_shrink(wake, _latest_summary(wake))
 
