@@ -1,6 +1,6 @@
 """Admit: from the waiting items into a run, new or under way."""
 
-from reveil.actors.agent.intake import backlog, schedules, screen
+from reveil.actors.agent.intake import audiences, backlog, schedules, screen
 from reveil.actors.agent.prompt import framing, media, sessions
 from reveil.actors.agent.run import Run, Think, is_spoken_to, next_step
 from reveil.actors.agent.wake import Wake
@@ -64,6 +64,8 @@ async def admit(wake: Wake, room: int) -> None:
     while left and room and not batch.is_full:
         waiting = left[0]
         if isinstance(waiting, Page) or (wake.agent.gates and screen.gates_for(wake, waiting)):
+            break
+        if not audiences.may_join(wake, waiting, batch.items):
             break
         if alone := _runs_alone(wake, waiting):
             if wake.session.run or not all(map(is_kept, batch.items)):

@@ -4,6 +4,7 @@ from reveil.actors.agent import attention, counting
 from reveil.actors.agent.acting import jobs
 from reveil.actors.agent.end import cancel
 from reveil.actors.agent.intake import backlog, decisions
+from reveil.actors.agent.thinking import outages
 from reveil.actors.agent.wake import Wake
 from reveil.broker.inboxes import dead
 from reveil.broker.queues import timers, undelivered
@@ -115,6 +116,8 @@ async def _apply(wake: Wake, event: Inbound, at: int) -> None:
             await inbox.commit()  # the address may have come in this very batch
             await undelivered.send_again(wake.broker, wake.user, wake.profile.addresses)
             inbox.stage(timers.silence(wake.keys, "", timers.RESEND))
+        case Due(key=outages.PLAN_CHANGED):
+            outages.end_wait_for_money(wake)
         case Due(key=key) if key != timers.WAKE:
             inbox.stage(timers.silence(wake.keys, wake.thread, key))
             if Pointer(key) not in inbox.pending:
@@ -122,6 +125,8 @@ async def _apply(wake: Wake, event: Inbound, at: int) -> None:
         case Answer():
             await decisions.answer(wake, event, at)
         case ProfileUpdate():
+            if event.plan is not None:
+                await outages.announce_plan(wake)
             users.update_profile(inbox, event)
             if event.addresses:
                 inbox.stage(await undelivered.on_address(wake.broker, wake.keys, inbox.now()))

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from reveil.actors.agent import attention
+from reveil.actors.agent.intake import audiences
 from reveil.actors.agent.wake import Wake
 from reveil.broker.queues import timers
 from reveil.config.cron import spoken
@@ -69,6 +70,8 @@ def heading(wake: Wake, last: Stimulus, speaks: bool) -> Block:
         audience = f"End by calling submit, with a result of this schema: {schema}"
     elif isinstance(last, Task):
         audience = "Your final text is your result."
+    elif speaks and audiences.group_of(wake, last):
+        audience = "Your final text goes to a group, where others read it. Keep private things out."
     elif speaks:
         audience = "Your final text is sent to the user."
     else:
