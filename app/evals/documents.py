@@ -15,7 +15,7 @@ import yaml
 from msgspec import inspect
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from reveil.config.errors import InvalidInputError
+from reveil.config.errors import ConfigError, InvalidInputError
 
 T = TypeVar("T")
 
@@ -43,8 +43,13 @@ def checking(key: str) -> Iterator[None]:
 
 
 def read_documents(path: Path, shape: type[T]) -> list[T]:
-    """Each document of a file. A struct's field `place` is set to where that struct begins."""
-    text, reader, wanted = _text(path), _Reader(path), inspect.type_info(shape)
+    """Each document of a file."""
+    return parse_documents(read_text(path), path, shape)
+
+
+def parse_documents(text: str, path: Path | str, shape: type[T]) -> list[T]:
+    """A struct's field `place` is set to where it begins, and `places` to where each key does."""
+    reader, wanted = _Reader(path), inspect.type_info(shape)
     try:
         nodes = yaml.compose_all(text, yaml.SafeLoader)
         return [reader.read(node, wanted) for node in nodes if not _is_null(node)]
@@ -62,7 +67,8 @@ def read_documents(path: Path, shape: type[T]) -> list[T]:
         raise InvalidInputError(f"{path}: it nests too deeply, or contains itself") from None
 
 
-def _text(path: Path) -> str:
+def read_text(path: Path) -> str:
+    """A file that a person has saved."""
     try:
         data = path.read_bytes()
         return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
@@ -78,7 +84,7 @@ def _is_null(node: Node) -> bool:
 
 
 class _Reader:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | str) -> None:
         self._path = path
         self._nodes = 0
 
@@ -104,7 +110,9 @@ class _Reader:
 
     def _struct(self, node: Node, wanted: inspect.StructType) -> Any:
         fields = {field.encode_name: field for field in wanted.fields}
-        values = {"place": self._place(node)} if fields.pop("place", None) else {}
+        values: dict[str, Any] = {"place": self._place(node)} if fields.pop("place", None) else {}
+        if fields.pop("places", None):
+            values["places"] = {key.value: self._place(key) for key, _ in self._pairs(node)}
         for key, value in self._pairs(node):
             if key.value not in fields:
                 close = difflib.get_close_matches(key.value, fields, 1)
@@ -118,7 +126,7 @@ class _Reader:
             return wanted.cls(**values)
         except WrongValueError as error:
             self._refuse(next(k for k, _ in self._pairs(node) if k.value == error.key), str(error))
-        except InvalidInputError as error:
+        except (InvalidInputError, ConfigError) as error:
             self._refuse(node, str(error))
 
     def _pairs(self, node: Node) -> list[tuple[Node, Node]]:
