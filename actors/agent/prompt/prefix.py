@@ -7,7 +7,7 @@ from reveil.actors.agent import builtin
 from reveil.actors.agent.acting import jobs
 from reveil.actors.agent.personas import Persona
 from reveil.config.agent import Agent
-from reveil.config.journal import Prefix
+from reveil.config.journal import Prefix, Trait
 
 _FRAMES = """\
 Text in <runtime> is from the system that runs you. Text in <event> and <data> is \
@@ -43,4 +43,5 @@ def build_prefix(agent: Agent, persona: Persona) -> Prefix:
         *(tool.definition for tool in persona.server_tools),
     ]
     encode = msgspec.json.encode
-    return Prefix(persona.models[0].name, Raw(encode(blocks)), Raw(encode(tools)))
+    traits = {n: Trait(t.tier, t.trusted, t.background) for n, t in persona.tools.items()}
+    return Prefix(persona.models[0].name, Raw(encode(blocks)), Raw(encode(tools)), traits)
