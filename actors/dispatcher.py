@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 
 import structlog
 
+from reveil.actors.delivering import delivering
 from reveil.actors.tasks import Tasks, background
 from reveil.actors.watch import Watch
 from reveil.broker.broker import Broker
@@ -117,12 +118,15 @@ class _Dispatcher:
         return Progress(len(head))
 
     async def _publish(self, message: Outbound, body: str) -> None:
-        names = self._broker.subjects
-        if isinstance(message, RunEnded):
-            subject = names.runs(message.user)
+        names, publish = self._broker.subjects, self._broker.nats.publish
+        if self._is_own(message):
+            with delivering(self._broker, NATS, message) as trace:
+                await publish(
+                    names.outbox(message.user), body.encode(), once=message.id, trace=trace
+                )
         else:
-            subject = (names.outbox if message.channel == NATS else names.sent)(message.user)
-        await self._broker.nats.publish(subject, body.encode(), once=message.id)
+            subject = (names.runs if isinstance(message, RunEnded) else names.sent)(message.user)
+            await publish(subject, body.encode(), once=message.id)
 
     async def _send_part(self, item: DueItem, channel: Channel) -> Progress:
         """Send the next part of the first message."""
@@ -142,8 +146,9 @@ class _Dispatcher:
             ) as wait:
                 if wait:
                     return Progress(0, wait)
-                async with asyncio.timeout(_SEND_SECONDS):
-                    await channel.send(part)
+                with delivering(self._broker, channel.name, part):
+                    async with asyncio.timeout(_SEND_SECONDS):
+                        await channel.send(part)
         except Exception as error:
             return await self._failed(item, message, error)
         return Progress(0, parts=sent + 1) if sent + 1 < len(parts) else Progress(1)

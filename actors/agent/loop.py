@@ -22,6 +22,14 @@ from reveil.config.errors import ConflictError
 
 async def drain(wake: Wake, enough: Callable[[], bool]) -> bool:
     """Work until the baton is released (True), or until `enough` says so between steps (False)."""
+    try:
+        return await _go_round(wake, enough)
+    finally:
+        if wake.spans:
+            wake.spans.close()
+
+
+async def _go_round(wake: Wake, enough: Callable[[], bool]) -> bool:
     wake.inbox.unless_news()
     while not enough():
         try:

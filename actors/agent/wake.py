@@ -11,6 +11,7 @@ from reveil.actors.agent.personas import Persona
 from reveil.actors.agent.routing import Origin, route
 from reveil.actors.agent.run import Run
 from reveil.actors.agent.session import Session
+from reveil.actors.agent.spans import Spans
 from reveil.actors.agent.thinking.interrupts import Interrupts
 from reveil.actors.agent.thinking.pauses import Pauses
 from reveil.broker.broker import Broker
@@ -76,6 +77,7 @@ class Wake:
         self.keys = inbox.keys
         self.user, self.thread = inbox.keys.address
         self.reviewed = False
+        self.spans = Spans(tracer, inbox) if (tracer := self.broker.tracer) else None
         self._profile: tuple[str | None, Profile] | None
         self.reload()
 
@@ -96,6 +98,11 @@ class Wake:
         """The open run."""
         assert self.session.run, "no run is open"
         return self.session.run
+
+    @property
+    def trace(self) -> str:
+        """The open run's `traceparent`; empty if tracing is off."""
+        return self.spans.traceparent(self.run) if self.spans else ""
 
     @property
     def profile(self) -> Profile:
@@ -238,7 +245,7 @@ class Wake:
         if (run := self.session.run) is None:
             return self._addressed(new_id(self.inbox.now()), None) | {"run": ""}
         envelope = self._addressed(f"{run.id}-{len(run.sent) + 1}", run.origin)
-        return envelope | {"events": run.event_ids, "run": run.id}
+        return envelope | {"events": run.event_ids, "run": run.id, "traceparent": self.trace}
 
     def _addressed(self, id: str, origin: Origin | None) -> dict[str, Any]:
         way = route(self.agent, self.profile, users.last_channel(self.inbox), origin)

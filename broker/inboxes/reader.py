@@ -27,6 +27,8 @@ class Reader:
         self._missing: Position | None = None
         self._ahead: dict[int, Stored | None] = {}
         self._streak = 0
+        self.headers = b""
+        """Those of the event that `next` gave last."""
 
     @property
     def behind(self) -> bool:
@@ -49,6 +51,7 @@ class Reader:
                 continue
             self._read_to = position.sequence
             if not inbox.cursor.covers(position):
+                self.headers = stored.hdrs
                 return position, stored.data
         return None
 

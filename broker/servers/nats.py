@@ -107,13 +107,18 @@ class Nats:
         """What the connected server says of itself."""
         return self.client._server_info or {}
 
-    async def publish(self, subject: str, body: bytes, *, once: str | None = None) -> int:
+    async def publish(
+        self, subject: str, body: bytes, *, once: str | None = None, trace: str = ""
+    ) -> int:
         """Store a message, and return its sequence. A repeat of `once` is dropped for a while."""
         if len(body) > self.client.max_payload - 512:
             raise InvalidInputError(
                 f"the message has {len(body)} bytes; NATS takes {self.client.max_payload}"
             )
-        reply, _ = await self._request(subject, body, {"Nats-Msg-Id": once} if once else None)
+        headers = {"Nats-Msg-Id": once} if once else {}
+        if trace:
+            headers["traceparent"] = trace
+        reply, _ = await self._request(subject, body, headers or None)
         return reply.seq
 
     async def read(self, stream: str, sequence: int, subject: str | None = None) -> Stored | None:

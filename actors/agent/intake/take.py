@@ -10,6 +10,7 @@ from reveil.broker.inboxes import dead
 from reveil.broker.queues import timers, undelivered
 from reveil.broker.servers.nats import Position
 from reveil.broker.state import users
+from reveil.broker.watching import tracing
 from reveil.config.errors import InvalidInputError
 from reveil.config.events import (
     Answer,
@@ -71,7 +72,9 @@ async def _take_one(wake: Wake, position: Position, body: bytes) -> None:
     fingerprint = event.fingerprint()
     if fingerprint and await wake.reader.is_repeat(fingerprint):
         return
-    await _apply(wake, event, at)
+    await _apply(
+        wake, event, at, tracing.in_nats_headers(wake.reader.headers) if wake.spans else ""
+    )
     if fingerprint:
         wake.reader.remember(fingerprint, at)
 
@@ -97,15 +100,15 @@ async def _take_retried(wake: Wake, key: str, at: int) -> None:
     wake.inbox.stage(removal)
 
 
-async def _apply(wake: Wake, event: Inbound, at: int) -> None:
+async def _apply(wake: Wake, event: Inbound, at: int, trace: str = "") -> None:
     """Each case commits only before it stages, so an event's effects and its cursor stay as one."""
     inbox = wake.inbox
     match event:
         case Message():
-            inbox.pending += (Arrived(event, min(at, inbox.now())),)
+            inbox.pending += (Arrived(event, min(at, inbox.now()), trace=trace),)
             _note_presence(wake, event)
         case Event():
-            inbox.pending += (Arrived(event, min(at, inbox.now())),)
+            inbox.pending += (Arrived(event, min(at, inbox.now()), trace=trace),)
         case Due(key=key) if key.startswith(timers.EXPIRY):
             await decisions.expire(wake, key)
         case Due(key=key) if key.startswith(timers.PARCEL):
@@ -123,7 +126,7 @@ async def _apply(wake: Wake, event: Inbound, at: int) -> None:
             if Pointer(key) not in inbox.pending:
                 inbox.pending += (Pointer(key),)
         case Answer():
-            await decisions.answer(wake, event, at)
+            await decisions.answer(wake, event, at, trace)
         case ProfileUpdate():
             if event.plan is not None:
                 await outages.announce_plan(wake)
