@@ -18,7 +18,7 @@ from reveil.config.errors import ConflictError, FencedOutError
 from reveil.config.journal import Entry
 from reveil.config.records import Waiting
 
-_decode_reply = msgspec.msgpack.Decoder(tuple[bool, int, int, str]).decode
+_decode_reply = msgspec.msgpack.Decoder(tuple[int, int, str]).decode
 _decode_state = msgspec.msgpack.Decoder(tuple[str, int, str, int, list[str]]).decode
 _decode_claim = msgspec.msgpack.Decoder(tuple[str, bool, bool]).decode
 _decode_pending = msgspec.json.Decoder(tuple[Waiting, ...]).decode
@@ -260,7 +260,7 @@ class Inbox:
             self._journal_length = len(self.journal)
 
     def _hear(self, reply: bytes) -> None:
-        _, self._then, self.clock_offset, news = _decode_reply(reply)
+        self._then, self.clock_offset, news = _decode_reply(reply)
         self._heard_at = time.monotonic()
         if news != self._news:
             self._news = news

@@ -1,5 +1,7 @@
 -- A delivery arrives: it is the baton again (a takeover), becomes the baton, or is left to the
 -- holder.
+local inbox, keys = KEYS[1], args[1]
+local shard = keys[2]
 local position, token, member, name, thread, fingerprint, held, users, threads, seen, all_threads =
   unpack(args, 2)
 local erased, is_own = unpack(args, 13)
@@ -37,7 +39,7 @@ redis.call(
   'HSET', inbox, 'baton', position, 'fence', new_fence, 'step', 0, 'floor', floor or shard_floor
 )
 
-local result = reply_with_state(true)
+local result = reply_with_state(inbox, keys, news(keys, redis.call('HGET', inbox, 'high')))
 local repeated = fingerprint ~= '' and redis.call('ZSCORE', seen, fingerprint) ~= false
 result[5] = cmsgpack.pack({ new_fence, fence ~= false, repeated })
 return result

@@ -1,31 +1,27 @@
--- The head of the scripts that work on one inbox.
-local inbox = KEYS[1]
-local clock_key, shard, user, pending, journal = unpack(args[1])
-local now, offset = clock(clock_key)
+-- The head of the scripts that work on one inbox. `keys` are those of the clock, the shard, the
+-- user, the pending items and the journal.
 
 -- All that others can change, and that the holder must act on before it goes further or lets go.
-local function news()
-  local agent = redis.call('HMGET', shard, 'declared', 'rewound', 'suspended')
-  return table.concat({
-    redis.call('HGET', inbox, 'high') or '0:0',
-    agent[1] or '0',
-    agent[2] or '0',
-    agent[3] or redis.call('HGET', user, 'suspended') or '0',
-  }, ' ')
+local function news(keys, high)
+  local agent = redis.call('HMGET', keys[2], 'declared', 'rewound', 'suspended')
+  local suspended = agent[3] or redis.call('HGET', keys[3], 'suspended') or '0'
+  return (high or '0:0') .. ' ' .. (agent[1] or '0') .. ' ' .. (agent[2] or '0') .. ' ' .. suspended
 end
 
-local function reply(applied)
-  return cmsgpack.pack({ applied, now, offset, news() })
+local function reply(keys, latest)
+  local now, offset = clock(keys[1])
+  return cmsgpack.pack({ now, offset, latest })
 end
 
-local function reply_with_state(applied)
+local function reply_with_state(inbox, keys, latest)
+  local _, shard, user, pending, journal = unpack(keys)
   local own = redis.call('HMGET', inbox, 'cursor', 'floor', 'previous', 'strikes')
   local floor = math.min(tonumber(own[2]) or 0, tonumber(redis.call('HGET', shard, 'floor')) or 0)
   local state = {
     own[1] or '0:0', floor, own[3] or '', tonumber(own[4]) or 0, redis.call('HGETALL', user),
   }
   return {
-    reply(applied),
+    reply(keys, latest),
     cmsgpack.pack(state),
     redis.call('GET', pending) or '',
     redis.call('GET', journal) or '',

@@ -1,12 +1,15 @@
--- The head of every script. Each takes one MessagePack argument; keys.py is the map of the keys.
+-- The head of every script. Each has one key, and `args` from MessagePack; keys.py maps the keys.
 -- Any script may run twice, since a lost reply is retried. JSON is never parsed here.
-local args = cmsgpack.unpack(ARGV[1])
+local began, offsets = nil, {}
 
 -- The namespace's time in milliseconds, and how far tests have moved it.
 local function clock(key)
-  local time = redis.call('TIME')
-  local offset = tonumber(redis.call('GET', key)) or 0
-  return time[1] * 1000 + math.floor(time[2] / 1000) + offset, offset
+  if not began then
+    local time = redis.call('TIME')
+    began = time[1] * 1000 + math.floor(time[2] / 1000)
+  end
+  offsets[key] = offsets[key] or tonumber(redis.call('GET', key)) or 0
+  return began + offsets[key], offsets[key]
 end
 
 -- A guard is {expected, command...}: a string must equal the reply, and a number is its maximum.
@@ -23,7 +26,7 @@ local function hold(guards)
 end
 
 local function apply(writes)
-  for _, write in ipairs(writes) do redis.call(unpack(write)) end
+  for i = 1, #writes do redis.call(unpack(writes[i])) end
 end
 
 -- The half millisecond tells a lease's end from a time at which something is due.

@@ -77,13 +77,7 @@ class Router:
 
     def add(self, call: Call) -> None:
         """Queue a call on the pipeline of its key's slot."""
-        command, script, future, key = call
-        if script:
-            # While a slot migrates, a script would fail halfway, at the first key that has left.
-            # Naming a key that never exists makes Redis refuse it until the whole slot has moved.
-            name, sha, _, _, arguments = command
-            call = (name, sha, b"2", key, _absent_beside(key), arguments), script, future, key
-        self._route(slot_of(key)).add(call)
+        self._route(slot_of(call[3])).add(call)
 
     async def reroute(self, pipeline: Pipeline) -> None:
         """Move the slots that a pipeline's node has lost, each with its waiting calls.
@@ -113,7 +107,3 @@ class Router:
 def slot_of(key: str) -> int:
     """A key's slot."""
     return key_slot(key.encode())
-
-
-def _absent_beside(key: str) -> str:
-    return f"{key}\n" if "{" in key else f"{key}{{{key}}}"

@@ -15,6 +15,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from reveil.broker.servers.nats_security import servers_and_security
+from reveil.broker.servers.replies import Replies
 from reveil.broker.servers.retries import FirstContact, Outage
 from reveil.config.errors import InvalidInputError, UnavailableError
 from reveil.config.settings import Settings
@@ -97,9 +98,9 @@ def checked(answer: bytes) -> _Reply:
 class Nats:
     """JetStream calls that outlast a lost connection or a change of leader."""
 
-    def __init__(self, client: Client, timeout: float, patience: float | None) -> None:
+    def __init__(self, client: Client, replies: Replies, patience: float | None) -> None:
         self.client = client
-        self._timeout = timeout
+        self._replies = replies
         self._patience = patience
 
     @property
@@ -181,16 +182,11 @@ class Nats:
     async def _request(
         self, subject: str, body: bytes, headers: dict[str, str] | None = None
     ) -> tuple[_Reply, bytes]:
-        outage, task = None, asyncio.current_task()
-        assert task
-        cancellations = task.cancelling()
+        outage = None
         while True:
             try:
-                answer = await self.client.request(subject, body, self._timeout, headers=headers)
-                # On Python 3.11, nats-py's wait_for drops a cancellation that meets the reply.
-                if task.cancelling() > cancellations:
-                    raise asyncio.CancelledError
-                return checked(answer.data), answer.data
+                answer = await self._replies.request(subject, body, headers)
+                return checked(answer), answer
             except errors.ConnectionClosedError as error:
                 raise UnavailableError("the connection to NATS is closed") from error
             except (errors.Error, JetStreamError) as error:
@@ -210,7 +206,9 @@ async def connect_nats(url: str, settings: Settings, patience: float | None) -> 
     client.options.update(max_reconnect_attempts=-1, reconnect_time_wait=0.2)
     survive_any_subject(client)
     try:
-        yield Nats(client, settings.takeover_seconds / 2, patience)
+        replies = Replies(client, settings.takeover_seconds / 2)
+        await replies.subscribe()
+        yield Nats(client, replies, patience)
     finally:
         with suppress(errors.Error, OSError):
             if client.is_connected:

@@ -1,8 +1,10 @@
 """Calls to one Redis node. Those of concurrent runs share a pipeline, and so one disk sync."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from redis import exceptions
@@ -12,8 +14,8 @@ from reveil.broker.servers.retries import Outage
 from reveil.broker.servers.scripts import Script
 from reveil.config.errors import UnavailableError
 
-Call = tuple[tuple[Any, ...], Script | None, "asyncio.Future[Any]", str]
-"""A command, the script that it runs, the future of its reply, and its key."""
+Call = tuple[Any, Script | None, "asyncio.Future[Any]", str]
+"""A command or a script's packed arguments, the script, the future of the reply, and the key."""
 
 LOST = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.InvalidResponse, OSError)
 """The node did not answer."""
@@ -33,7 +35,8 @@ class Pipeline:
 
     Args:
         client: Its own, so that its connection is the only one that a failure closes.
-        reroute: Called after a failure, to take away the calls that now belong to another node.
+        reroute: For a node of a cluster. Called after a failure, to take away the calls that now
+            belong to another node.
     """
 
     def __init__(
@@ -108,15 +111,33 @@ class Pipeline:
         return error
 
     async def _exchange(self, calls: list[Call], *after: tuple[Any, ...]) -> list[Any]:
-        pipeline = self._client.pipeline(transaction=False)
-        for command, script, _, _ in calls:
+        commands = [*self._commands(calls), *((command, None, 1) for command in after)]
+        for _, script, _ in commands:
             # Ahead of its use: a call that was refused for want of it would lose its turn.
             if script not in self._loaded:
                 await self._load(script)
+        pipeline = self._client.pipeline(transaction=False)
+        for command, _, _ in commands:
             pipeline.execute_command(*command)
-        for command in after:
-            pipeline.execute_command(*command)
-        return await pipeline.execute(raise_on_error=False)
+        replies: list[Any] = []
+        found = await pipeline.execute(raise_on_error=False)
+        for (_, script, count), reply in zip(commands, found, strict=True):
+            replies += reply if script and not isinstance(reply, Exception) else [reply] * count
+        return replies
+
+    def _commands(self, calls: list[Call]) -> Iterator[tuple[tuple[Any, ...], Script | None, int]]:
+        """Each command, its script, and the number of calls that it stands for."""
+        for script, neighbours in groupby(calls, itemgetter(1)):
+            if script is None:
+                yield from ((call[0], None, 1) for call in neighbours)
+            elif self._reroute:
+                # While a slot migrates, a script would fail halfway, at the first key that has
+                # left. Naming a key that never exists makes Redis refuse it until all have moved.
+                for packed, _, _, key in neighbours:
+                    yield ("EVALSHA", script.sha, 2, key, _absent_beside(key), packed), script, 1
+            else:
+                arguments, _, _, keys = zip(*neighbours, strict=True)
+                yield ("EVALSHA", script.sha, len(keys), *keys, *arguments), script, len(keys)
 
     async def _load(self, script: Script | None) -> None:
         assert script
@@ -156,6 +177,10 @@ def replicas_in_step(info: dict[str, Any]) -> int:
     count = int(info.get("connected_slaves", 0))
     states = (info.get(f"slave{n}", {}).get("state", "online") for n in range(count))
     return sum(state == "online" for state in states)
+
+
+def _absent_beside(key: str) -> str:
+    return f"{key}\n" if "{" in key else f"{key}{{{key}}}"
 
 
 def _answer(calls: list[Call], replies: list[Any]) -> Exception | None:

@@ -58,8 +58,9 @@ class Redis:
     ) -> "asyncio.Future[Any]":
         """Run a script in the slot of `key`. With `replicated`, wait for the replicas too."""
         future = self._future()
-        command = ("EVALSHA", script.sha, b"1", key, self._pack(args))
-        (self._replicated if replicated else self._plain).add((command, script, future, key))
+        (self._replicated if replicated else self._plain).add(
+            (self._pack(args), script, future, key)
+        )
         return future
 
     def call(self, *command: str | int | bytes, near: str | None = None) -> "asyncio.Future[Any]":

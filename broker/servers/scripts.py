@@ -5,14 +5,22 @@ from importlib.resources import files
 
 
 class Script:
-    """A script's source, and the hash by which Redis knows it."""
+    """A script's source, and the hash by which Redis knows it.
+
+    The last name is the script, and those before it are its heads. One EVALSHA can make many calls
+    of it, which costs Redis and the caller far less than one for each.
+    """
 
     def __init__(self, *names: str, when_full: bool = True) -> None:
         # A full Redis refuses new work at its start, but lets work under way finish and drain.
         shebang = "#!lua flags=allow-oom" if when_full else "#!lua"
         folder = files("reveil.broker") / "lua"
-        parts = [(folder / f"{name}.lua").read_text() for name in ("prelude", *names)]
-        self.source = "\n".join([shebang, *parts])
+        *heads, body, tail = (
+            (folder / f"{n}.lua").read_text() for n in ("prelude", *names, "each")
+        )
+        self.source = "\n".join(
+            [shebang, *heads, "local function run(KEYS, args)", body, "end", tail]
+        )
         self.sha = sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
 
