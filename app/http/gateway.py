@@ -17,6 +17,7 @@ from reveil.broker.broker import Broker
 from reveil.config.agent import Agent
 from reveil.config.settings import Settings
 from reveil.config.sources import HookResponse
+from reveil.console import pages
 from reveil.health import Health
 from reveil.http.api import make_api
 
@@ -51,6 +52,9 @@ class Front:
         if probe := self._probes.get(path):
             verdict = await probe()
             await respond(send, HookResponse(msgspec.json.encode(verdict), JSON, verdict.status))
+            return
+        if pages.is_console(path):
+            await respond(send, pages.answer(path, scope))
             return
         if self._apps is None:
             await respond(send, unavailable("the gateway is starting or stopping").response)

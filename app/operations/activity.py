@@ -33,12 +33,14 @@ class Line(Struct, frozen=True):
 
     Attributes:
         name: An event's source, a timer's or a job's name, a verdict, or a notice's code.
+        event: The id of a message.
     """
 
     at: datetime
     kind: Literal["message", "event", "schedule", "timer", "answer", "job", "sent"]
     name: str
     text: str
+    event: str = ""
 
 
 class RunSummary(Struct, frozen=True):
@@ -130,7 +132,8 @@ def _lines(step: Step) -> Iterator[Line]:
 def _taken(at: datetime, item: dict[str, Any]) -> Line:
     match item:
         case {"event": {"kind": "message"} as message}:
-            return Line(at, "message", message.get("source") or "", message.get("text", ""))
+            source, id = (str(message.get(name) or "") for name in ("source", "id"))
+            return Line(at, "message", source, message.get("text", ""), id)
         case {"event": {"kind": "event"} as event}:
             return Line(at, "event", event.get("source") or "", _brief(event.get("data")))
         case {"type": "fired", "key": str(key)}:

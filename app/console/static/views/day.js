@@ -1,0 +1,110 @@
+// A user's day: a strip from midnight to midnight, and below it each run and each sleep.
+import { query, url, useLive } from "../api.js";
+import { clock, longDate, now, plural, span, sum, toneOf, usd } from "../format.js";
+import { Icon } from "../icons.js";
+import { html } from "../lib.js";
+import { runLink, userLink } from "../routes.js";
+import { Card, Empty, Loaded, Outcome } from "../ui.js";
+
+const HOUR = 3_600_000;
+const LEAST_SLEEP = 60_000;
+
+const shifted = (date, days) => new Date(Date.parse(date) + days * 24 * HOUR).toISOString().slice(0, 10);
+
+/** What woke the agent, in a line. */
+const worded = ({ kind, name, text }) =>
+  ({ event: `${name || "Event"}: ${text}`, answer: `${name[0]?.toUpperCase()}${name.slice(1)}: ${text}` })[kind] ??
+  (text || name || "(an attachment)");
+
+/** The runs in order, with the times between them in which no thread was awake. */
+function stretches(runs, start, until) {
+  const found = [];
+  let awakeTo = start;
+  for (const run of runs) {
+    const [from, to] = [Date.parse(run.began), run.ended ? Date.parse(run.ended) : now()];
+    if (from > awakeTo) found.push({ from: awakeTo, to: from });
+    found.push({ from, to, run });
+    awakeTo = Math.max(awakeTo, to);
+  }
+  return until > awakeTo ? [...found, { from: awakeTo, to: until }] : found;
+}
+
+function Strip({ user, day, parts, timers }) {
+  const [start, end] = [day.start, day.end].map(Date.parse);
+  const at = (time) => (100 * (Math.min(Math.max(time, start), end) - start)) / (end - start);
+  const over = (from, to = from) => ({ left: `${at(from)}%`, width: `${at(to) - at(from)}%` });
+  const within = (time) => time >= start && time < end;
+  const tell = (time) => clock(time, day.timezone);
+  // By the wall clock: a day has 23 or 25 hours when the clocks change.
+  const ticks = Array.from({ length: 25 }, (_, n) => start + n * HOUR).filter(
+    (time) => within(time) && parseInt(tell(time), 10) % 3 === 0,
+  );
+  const part = ({ from, to, run }) =>
+    run
+      ? html`<a key=${run.id} class="wake ${toneOf(run.outcome)}" style=${over(from, to)} tabindex="-1"
+          href=${runLink(user, run.id)} title="${tell(from)} · ${run.outcome ?? "running"}" />`
+      : html`<i class="sleep" style=${over(from, to)} />`;
+  return html`<div class="strip" aria-hidden="true">
+    ${ticks.map((time) => html`<small style=${{ left: `${at(time)}%` }}>${tell(time)}</small>`)}
+    ${parts.map(part)}
+    ${timers.filter(({ due }) => within(Date.parse(due))).map(
+      ({ due, note }) => html`<i class="wake due" style=${over(Date.parse(due))} title="${tell(due)} · ${note}" />`,
+    )}
+    ${within(now()) && html`<i class="now" style=${over(now())} />`}
+  </div>`;
+}
+
+function Wake({ user, run, zone }) {
+  const taken = run.lines.filter(({ kind }) => kind !== "sent");
+  const sent = run.lines.filter(({ kind }) => kind === "sent");
+  return html`<li>
+    <a class="run" data-row href=${runLink(user, run.id)}>
+      <time>${clock(run.began, zone)}</time>
+      <span class="disc ${toneOf(run.outcome)}"><${Icon} name=${taken[0]?.kind ?? "runs"} /></span>
+      <span class="what">
+        <strong>${taken.map(worded).join(" · ")}</strong>
+        ${sent.length > 0 && html`<span>${sent.map(({ text }) => text).join(" ")}</span>`}
+      </span>
+      <span class="chips">
+        ${[...new Set([run.thread && `thread ${run.thread}`, ...run.tools])].filter(Boolean).slice(0, 3).map(
+          (name) => html`<code>${name}</code>`,
+        )}
+      </span>
+      <span class="number dim">${usd(run.usd)}</span>
+      <${Outcome} of=${run.outcome} />
+    </a>
+  </li>`;
+}
+
+function Timeline({ user, day, timers }) {
+  const [start, end] = [day.start, day.end].map(Date.parse);
+  const parts = stretches(day.runs, start, Math.min(end, now()));
+  const awake = sum(parts, ({ from, to, run }) => (run ? to - from : 0));
+  const about = `${plural(day.runs.length, "run")} · awake for ${span(awake)} · ${usd(sum(day.runs, (run) => run.usd))}`;
+  const row = ({ from, to, run }) =>
+    run
+      ? html`<${Wake} key=${run.id} user=${user} run=${run} zone=${day.timezone} />`
+      : to - from >= LEAST_SLEEP &&
+        html`<li key=${from} class="asleep"><${Icon} name="moon" />Asleep for ${span(to - from)}</li>`;
+  return html`<${Card} title=${longDate(day.start, day.timezone)} aside=${html`<span class="dim">${about}</span>`}>
+    <${Strip} user=${user} day=${day} parts=${parts} timers=${timers} />
+    ${day.runs.length
+      ? html`<ol class="day">${parts.map(row)}</ol>`
+      : html`<${Empty} icon="moon">No run of this day is on record.<//>`}
+  <//>`;
+}
+
+export function Day({ user, parameters: { on } }) {
+  const live = useLive(query(url`/users/${user}/day`, { on }), on ? 30_000 : undefined);
+  const timers = useLive(url`/users/${user}/timers`).data?.items ?? [];
+  const date = /^\d{4}-\d\d-\d\d$/.test(on) && Date.parse(on) ? on : live.data?.date;
+  const link = (days) => date && userLink(user, "day", { on: shifted(date, days) });
+  const pick = ({ target }) => target.validity.valid && (location.hash = userLink(user, "day", { on: target.value }));
+  return html`<div class="row">
+      <a class="button square" data-key="[" aria-label="The day before" href=${link(-1)}><${Icon} name="left" /></a>
+      <input type="date" aria-label="Day" min="2000-01-01" required value=${date} onChange=${pick} />
+      <a class="button square" data-key="]" aria-label="The day after" href=${link(1)}><${Icon} name="right" /></a>
+      ${on && html`<a class="button" href=${userLink(user)}>Today</a>`}
+    </div>
+    <${Loaded} live=${live}>${(day) => html`<${Timeline} user=${user} day=${day} timers=${timers} />`}<//>`;
+}
