@@ -18,6 +18,7 @@ from reveil.http import (
     asyncapi,
     credential_routes,
     feed,
+    figure_routes,
     memory_routes,
     openapi,
     operator_routes,
@@ -38,7 +39,9 @@ def make_api(broker: Broker, feeds: Feeds) -> App:
         tags=["user"],
     )
     operator = Router(
-        "/", route_handlers=_routes(operator_routes, privacy_routes, asyncapi), tags=["operator"]
+        "/",
+        route_handlers=_routes(operator_routes, figure_routes, privacy_routes, asyncapi),
+        tags=["operator"],
     )
     admitted = Router(
         "/v1",
