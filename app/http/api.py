@@ -23,6 +23,7 @@ from reveil.http import (
     openapi,
     operator_routes,
     privacy_routes,
+    replay_routes,
     user_routes,
 )
 from reveil.http.admission import Admission
@@ -40,7 +41,9 @@ def make_api(broker: Broker, feeds: Feeds) -> App:
     )
     operator = Router(
         "/",
-        route_handlers=_routes(operator_routes, figure_routes, privacy_routes, asyncapi),
+        route_handlers=_routes(
+            operator_routes, figure_routes, privacy_routes, replay_routes, asyncapi
+        ),
         tags=["operator"],
     )
     admitted = Router(
