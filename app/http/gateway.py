@@ -3,17 +3,27 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from urllib.parse import quote, unquote
 
 import msgspec
 
 from reveil.actors.gateway import hooks
-from reveil.actors.gateway.asgi import JSON, App, Receive, Scope, Send, respond, unavailable
+from reveil.actors.gateway.asgi import (
+    JSON,
+    App,
+    Receive,
+    Scope,
+    Send,
+    headers_of,
+    respond,
+    unavailable,
+)
 from reveil.actors.gateway.feeds import Feeds
 from reveil.actors.gateway.role import gateway_role
 from reveil.actors.tasks import background
 from reveil.broker.broker import Broker
+from reveil.broker.watching import tracing
 from reveil.config.agent import Agent
 from reveil.config.settings import Settings
 from reveil.config.sources import HookResponse
@@ -29,6 +39,7 @@ class Front:
     """Answers probes from the start, and all else while it is open."""
 
     def __init__(self, health: Health) -> None:
+        self._health = health
         self._probes = {"/healthz": health.live, "/readyz": health.ready}
         self._apps: tuple[App, App] | None = None
         self._under_way = 0
@@ -56,6 +67,11 @@ class Front:
         if pages.is_console(path):
             await respond(send, pages.answer(path, scope))
             return
+        if path == "/metrics":
+            given = headers_of(scope).get("authorization", "")
+            status, kind, body = await self._health.metrics(given)
+            await respond(send, HookResponse(body, kind, status))
+            return
         if self._apps is None:
             await respond(send, unavailable("the gateway is starting or stopping").response)
             return
@@ -63,9 +79,15 @@ class Front:
         own = {key: scope.get(key) for key in _ASGI_KEYS} | {"path": path}
         self._under_way += 1
         try:
-            await (webhooks if path.startswith(hooks.PREFIX) else api)(own, receive, send)
+            with self._callers_trace(scope):
+                await (webhooks if path.startswith(hooks.PREFIX) else api)(own, receive, send)
         finally:
             self._under_way -= 1
+
+    def _callers_trace(self, scope: Scope) -> AbstractContextManager[None]:
+        if (servers := self._health.servers) and servers.tracer:
+            return tracing.continuing(headers_of(scope).get(tracing.HEADER, ""))
+        return nullcontext()
 
     async def _drain(self, feeds: Feeds, settings: Settings) -> None:
         deadline = time.monotonic() + min(settings.http_seconds, settings.stop_seconds)
