@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from reveil.cli.linking import invite_owners
+from reveil.cli.terminal import show
 from reveil.config.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def up(
             from reveil.cli.once import work_off
 
             work_and_exit(lambda: work_off(definition, settings, fire or ()))
-        serve_until_stopped(definition, ALL_ROLES, with_local_gateway(settings), invite_owners)
+        serve_until_stopped(definition, ALL_ROLES, with_local_gateway(settings), _welcome)
 
 
 def run(
@@ -88,6 +89,16 @@ def env() -> None:
     }.items():
         if url:
             print(f"export {name}={shlex.quote(url)}")
+
+
+async def _welcome(agent: "Agent", settings: "Settings") -> None:
+    from reveil.console.pages import PATH
+
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.http_host, settings.http_host)
+    address = f"http://{f'[{host}]' if ':' in host else host}:{settings.http_port}{PATH}"
+    token = "REVEIL_TOKEN" if os.environ.get("REVEIL_TOKEN") else "the token from `reveil env`"
+    show(f"The console is at {address}; sign in with {token}")
+    await invite_owners(agent, settings)
 
 
 @contextmanager

@@ -83,9 +83,9 @@ class Admission:
         return caller
 
 
-def _decoded(segment: str) -> str:
+def _decoded(segment: str | int) -> str | int:
     try:
-        return unquote(segment, errors="strict")
+        return unquote(segment, errors="strict") if isinstance(segment, str) else segment
     except UnicodeDecodeError:
         raise InvalidInputError("the path is not percent-encoded UTF-8") from None
 
