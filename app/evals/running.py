@@ -16,7 +16,7 @@ from reveil.evals.playing import play
 from reveil.evals.results import Results, Trial
 from reveil.evals.simulation import models_of
 from reveil.local import LocalServers
-from reveil.testing.testbed import throwaway_servers
+from reveil.local.scratch import throwaway_servers
 
 
 async def evaluate(

@@ -1,5 +1,6 @@
 """The test kit: real throwaway servers, a clock to move, and stand-ins for the model."""
 
+from reveil.local.scratch import throwaway_servers
 from reveil.testing.function_model import FunctionModel
 from reveil.testing.messages import ApiError, BrokenStream, MessagesServer
 from reveil.testing.replies import (
@@ -14,7 +15,7 @@ from reveil.testing.replies import (
     tool_use,
     verdict,
 )
-from reveil.testing.testbed import Testbed, throwaway_servers
+from reveil.testing.testbed import Testbed
 
 __all__ = [
     "ApiError",

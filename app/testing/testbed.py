@@ -2,11 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from reveil.broker import clock
@@ -21,17 +19,8 @@ from reveil.config.records import DeadLetter
 from reveil.config.settings import Settings
 from reveil.local import LocalServers, free_port
 from reveil.local.proxy import and_proxy
+from reveil.local.scratch import throwaway_servers
 from reveil.runtime import DEFAULT_ROLES, serve
-
-
-@contextmanager
-def throwaway_servers() -> Iterator[LocalServers]:
-    """NATS and Redis in a temporary folder."""
-    with (
-        TemporaryDirectory(prefix="reveil-") as folder,
-        LocalServers(Path(folder), durable=False) as servers,
-    ):
-        yield servers
 
 
 class Testbed:
