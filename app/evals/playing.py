@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
+from reveil.broker.inboxes import dead
 from reveil.broker.queues import timers
 from reveil.config.agent import Agent
 from reveil.config.errors import InvalidInputError, NotFoundError
@@ -16,6 +17,8 @@ from reveil.config.seams import Model
 from reveil.evals import times
 from reveil.evals.cases import START, USER, Case, Step
 from reveil.evals.checking import Checker
+from reveil.evals.fixtures import Answers, Call
+from reveil.evals.isolation import seal, tools_of
 from reveil.evals.judging import Judge
 from reveil.evals.models import OutageError
 from reveil.evals.results import Trial
@@ -38,23 +41,18 @@ async def play(
     began, user, outage = time.monotonic(), case.user or USER, ""
     zone = ProfileUpdate(case.profile.get("timezone")).timezone or agent.timezone
     real = any(fixture.real for fixtures in case.tools.values() for fixture in fixtures)
-    async with simulate(
-        agent,
-        servers,
-        models,
-        start=times.moment(case.start or START, zone),
-        fixtures=case.tools,
-        declared=case.declare,
-        lifespan=case.lifespan or real,
-    ) as simulation:
-        checker = Checker(case, simulation.bed.client, user, judge)
+    answers, start = Answers(case.tools), times.moment(case.start or START, zone)
+    tools = {name: answers.stand_in(each) for name, each in tools_of(agent, case.declare).items()}
+    sealed = seal(agent, tools, hooks=True, lifespan=case.lifespan or real)
+    async with simulate(sealed, servers, models, start=start) as simulation:
+        checker = Checker(case, simulation.client, user, judge)
         try:
-            await _Player(simulation, user, zone).play(case, checker)
+            await _Player(simulation, answers.ran, user, zone).play(case, checker)
         except OutageError as error:
             outage = str(error)
-        seen = await simulation.seen()
-        checker.check_whole(seen, simulation.answers.unanswered)
-        for letter in await simulation.bed.dead_letters(user):
+        seen = await simulation.seen(answers.ran)
+        checker.check_whole(seen, answers.unanswered)
+        for letter in await dead.get_all(simulation.client.broker, user):
             checker.failures.append(f"{case.place}: a dead letter: {letter.cause}")
     return Trial(
         case=case.name,
@@ -72,9 +70,10 @@ async def play(
 
 
 class _Player:
-    def __init__(self, simulation: Simulation, user: str, zone: str) -> None:
+    def __init__(self, simulation: Simulation, ran: list[Call], user: str, zone: str) -> None:
         self._simulation = simulation
-        self._client = simulation.bed.client
+        self._client = simulation.client
+        self._ran = ran
         self._user = user
         self._zone = zone
 
@@ -87,14 +86,14 @@ class _Player:
             await simulation.settle()
             for step in case.steps:
                 checked = step.must or step.must_not
-                before = await simulation.seen() if checked else Seen()
+                before = await simulation.seen(self._ran) if checked else Seen()
                 await self._take(step)
                 if checked:
-                    await checker.check(step, (await simulation.seen()).since(before))
+                    await checker.check(step, (await simulation.seen(self._ran)).since(before))
         except (NotFoundError, InvalidInputError) as error:
             checker.failures.append(f"{(step or case).place}: {error}")
         else:
-            await checker.check(case, await simulation.seen())
+            await checker.check(case, await simulation.seen(self._ran))
 
     async def _take(self, step: Step) -> None:
         simulation, user = self._simulation, self._user
@@ -129,7 +128,7 @@ class _Player:
     async def _answer(self, tool: str, **answer: object) -> None:
         """Answer the oldest waiting request for a tool, as whoever it was sent to."""
         waiting = {each.id for each in (await self._client.requests.page(limit=MAX_LIMIT)).items}
-        for request in await self._simulation.bed.requests():
+        for request in (await self._simulation.seen()).requests:
             if tool in ("", request.tool) and request.request.partition("-")[0] in waiting:
                 event = {"kind": "answer", "request": request.request, **answer}
                 return await self._simulation.publish(request.user, event)

@@ -1,30 +1,41 @@
-"""A definition on a moved clock, with tools that answer from fixtures. It knows of no cases."""
+"""A definition on a moved clock, in a scratch namespace on local servers."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+import dataclasses
+import math
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from reveil.broker import clock
-from reveil.broker.queues import outbox, timers
+from reveil.actors.agent.worker import agent_role
+from reveil.broker.broker import Broker, connect_servers
+from reveil.client import Client
 from reveil.config.agent import Agent
+from reveil.config.errors import ReveilError
+from reveil.config.events import Message, decode_event
 from reveil.config.models import Purpose
 from reveil.config.money import NANOS
+from reveil.config.names import check_address
 from reveil.config.outbound import OutboundMessage, OutboundRequest, RunEnded
-from reveil.config.seams import NATS, Model, Response
+from reveil.config.seams import Model, ObjectStore, Response
 from reveil.config.settings import Settings
-from reveil.evals.fixtures import Answers, Call, Fixture
-from reveil.evals.isolation import Declared, seal, tools_of, with_models
+from reveil.evals.fixtures import Call
+from reveil.evals.isolation import with_models
+from reveil.evals.lockstep import Lockstep
 from reveil.evals.models import OutageError, WatchedModel
 from reveil.local import LocalServers
 from reveil.operations.pages import moment
-from reveil.testing.testbed import Testbed
 
-_QUEUES = (timers.QUEUE, outbox.queue_name(NATS))
-_TESTBEDS_OWN = ("nats_url", "redis_url", "namespace", "token", "stop_seconds")
+T = TypeVar("T")
+
+
+class SpentError(ReveilError):
+    """A simulation has cost what it may."""
 
 
 class Seen(Struct, frozen=True):
@@ -53,54 +64,63 @@ class Seen(Struct, frozen=True):
 
 
 class Simulation:
-    """Made by `simulate`. `bed` gives the clock and the client."""
+    """Made by `simulate`.
 
-    def __init__(self, bed: Testbed, answers: Answers, agent: Agent) -> None:
-        self.bed = bed
-        self.answers = answers
+    Attributes:
+        client: For any change that is made through it, call `settle`.
+        most_usd: Once the models have cost more, the next step raises `SpentError`.
+    """
+
+    def __init__(self, broker: Broker, agent: Agent) -> None:
+        self.client = Client(broker)
+        self.lockstep = Lockstep(broker)
+        self.most_usd = math.inf
         self._agent = agent
-        self._quiet = clock.Quiet(0, None)
         self._nanos = 0
         self._calls: list[Call] = []
         self._outage: OutageError | None = None
 
     async def publish(self, user: str, event: Mapping[str, Any]) -> None:
         """Give the agent an event, and let it do all that follows at once."""
-        await self.bed.client.publish(user, event)
-        await self.settle()
-        if event["kind"] == "message" and self._agent.settle_seconds:
+        checked = decode_event(msgspec.json.encode(event))
+        await self.lockstep.publish(check_address(user), checked)
+        await self.settle(everywhere=False)
+        if isinstance(checked, Message) and self._agent.settle_seconds:
             await self.advance(self.now + timedelta(seconds=self._agent.settle_seconds))
 
-    async def settle(self) -> None:
-        """Wait until the agent is idle. Call it after any change that is made through `bed`."""
-        self._quiet = await clock.until_quiet(self.bed.client.broker, _QUEUES)
+    async def settle(self, *, everywhere: bool = True) -> None:
+        """Wait until the agent is idle."""
+        await self.lockstep.settle(everywhere=everywhere)
         if self._outage:
             raise self._outage
+        if self._nanos > self.most_usd * NANOS:
+            raise SpentError(f"its model calls had cost over ${self.most_usd:g}")
 
     async def advance(self, to: datetime) -> None:
-        """Let time pass, with each timer firing in its turn.
-
-        Unlike a testbed, it has no other writer, so its last look at what is due still stands.
-        """
-        broker, target = self.bed.client.broker, round(to.timestamp() * 1000)
-        while (due := self._quiet.due) is not None and due <= target:
-            await clock.set_time(broker, due, only_forward=True)
-            await self.settle()
-        await clock.set_time(broker, target, only_forward=True)
-        self._quiet = clock.Quiet(max(target, self._quiet.now), due)
+        """Let time pass, with each timer firing in its turn."""
+        lockstep, target = self.lockstep, round(to.timestamp() * 1000)
+        while (due := lockstep.due) is not None and due <= target:
+            if due > lockstep.now:
+                await lockstep.set_time(due)
+            await lockstep.fire()
+            await self.settle(everywhere=False)
+        if target > lockstep.now:
+            await lockstep.set_time(target)
 
     @property
     def now(self) -> datetime:
-        """The agent's time at the end of the last step."""
-        return moment(self._quiet.now)
+        """The agent's time."""
+        return moment(self.lockstep.now)
 
-    async def seen(self) -> Seen:
-        """All that has happened so far."""
-        bed = self.bed
-        sent = await bed.messages(), await bed.requests()
-        return Seen(
-            self._nanos / NANOS, *sent, [*self._calls], [*self.answers.ran], await bed.runs()
-        )
+    async def seen(self, ran: Sequence[Call] = ()) -> Seen:
+        """All that has happened so far, with the calls that the tools know of."""
+        sent = await self.lockstep.sent()
+
+        def of(kind: type[T]) -> list[T]:
+            return [each for each in sent if isinstance(each, kind)]
+
+        said = of(OutboundMessage), of(OutboundRequest)
+        return Seen(self._nanos / NANOS, *said, [*self._calls], [*ran], of(RunEnded))
 
     def hear(self, model: str, news: Response | OutageError) -> None:
         """Note how a model call went."""
@@ -120,31 +140,34 @@ def models_of(agent: Agent) -> list[str | Model]:
 
 @asynccontextmanager
 async def simulate(
-    agent: Agent,
+    sealed: Agent,
     servers: LocalServers,
     models: Mapping[str | Model, Model],
     *,
     start: datetime,
-    fixtures: Mapping[str, Sequence[Fixture]],
-    declared: Mapping[str, Declared],
-    lifespan: bool = False,
+    objects: Callable[[ObjectStore], ObjectStore] = lambda own: own,
 ) -> AsyncIterator[Simulation]:
-    """Run an agent in a namespace of its own, cut off from all but its models.
+    """Run an agent that `seal` has cut off from all but its models.
 
     Args:
-        models: The open model that answers for each of `models_of(agent)`.
+        models: The open model that answers for each of `models_of(sealed)`.
         start: The time at which it begins.
-        fixtures: The answers of each tool. A call with none fails.
-        declared: The tools of toolsets, which are not opened.
-        lifespan: Run the agent's lifespan, for `ctx.deps`.
+        objects: Makes its object store from the namespace's own.
     """
+    assert servers.nats and servers.redis
     # Or REVEIL_OBJECT_STORE_URL and the like would point it at the deployment's own.
-    defaults = {k: f.default for k, f in Settings.model_fields.items() if k not in _TESTBEDS_OWN}
-    async with Testbed(servers, **defaults) as bed:
-        simulation = Simulation(bed, answers := Answers(fixtures), agent)
-        tools = {name: answers.stand_in(each) for name, each in tools_of(agent, declared).items()}
+    defaults = {name: field.default for name, field in Settings.model_fields.items()}
+    own = {"nats_url": servers.nats.url, "redis_url": servers.redis.url, "stop_seconds": 0}
+    settings = Settings(**defaults | own | {"namespace": f"scratch-{os.urandom(4).hex()}"})
+    async with connect_servers(settings, patience=10) as connected:
+        broker = Broker.of(connected, sealed.name)
+        broker = dataclasses.replace(broker, objects=objects(broker.objects))
+        await broker.set_up()
+        simulation = Simulation(broker, sealed)
         watched = {given: WatchedModel(model, simulation.hear) for given, model in models.items()}
-        await bed.set_time(start)
-        await bed.start(with_models(seal(agent, tools, hooks=True, lifespan=lifespan), watched))
-        await simulation.settle()
-        yield simulation
+        await simulation.lockstep.set_time(round(start.timestamp() * 1000))
+        async with (
+            simulation.lockstep.listening(),
+            agent_role(with_models(sealed, watched), broker),
+        ):
+            yield simulation

@@ -1,14 +1,13 @@
-"""Times a simulated month of the assistant: one user, 20 events a day, and a scripted model.
+"""month: an eval case of 30 days for one user of the assistant, with 20 events a day."""
 
-uv run python examples/assistant/evals/month.py
-"""
-
+import asyncio
 import time
-from pathlib import Path
 
 import psutil
 import uvloop
 
+from bench.harness import ROOT, BenchError
+from bench.harness.trials import Figures, System, Trial
 from reveil.evals import evaluate
 from reveil.evals.cases import Case, Check, Step
 from reveil.loader import load_agent
@@ -17,30 +16,37 @@ from reveil.testing import FunctionModel, say, throwaway_servers
 
 DAYS, EVENTS = 30, 20
 
-MONTH = Case(
-    name="month",
-    start="2026-01-05 09:00",
-    steps=(Step(event={"subject": "News"}, source="mail"), Step(wait="72m")) * EVENTS * DAYS,
-    must=(Check(outcome="message", times=DAYS), Check(outcome="silence", times=EVENTS * DAYS)),
-)
+
+async def measure(trial: Trial) -> Figures:
+    return await asyncio.to_thread(_play, min(DAYS, trial.options.days))
 
 
-def servers_cpu() -> float:
-    return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
-
-
-def main() -> None:
+def _play(days: int) -> Figures:
     configure_logs("error")
-    agent = load_agent(str(Path(__file__).parent.parent / "agent.py"))
+    month = Case(
+        name="month",
+        start="2026-01-05 09:00",
+        steps=(Step(event={"subject": "News"}, source="mail"), Step(wait="72m")) * EVENTS * days,
+        must=(Check(outcome="message", times=days), Check(outcome="silence", times=EVENTS * days)),
+    )
+    agent = load_agent(str(ROOT / "examples/assistant/agent.py"))
     agent.model = FunctionModel(lambda request: say("Noted."))
     with throwaway_servers() as servers:
-        before = time.monotonic(), time.process_time(), servers_cpu()
-        results = uvloop.run(evaluate(agent, [MONTH], servers=servers))
-        after = time.monotonic(), time.process_time(), servers_cpu()
-    wall, own, theirs = (end - start for start, end in zip(before, after, strict=True))
-    print(f"{results.status}: {wall:.2f} s; CPU {own:.2f} s here, {theirs:.2f} s in the servers")
-    print(*results.problems, sep="\n", end="")
+        before = _clocks()
+        results = uvloop.run(evaluate(agent, [month], servers=servers))
+        figures = {name: now - before[name] for name, now in _clocks().items()}
+    if results.status != "passed":
+        raise BenchError("; ".join(results.problems))
+    return figures
 
 
-if __name__ == "__main__":
-    main()
+def _clocks() -> Figures:
+    servers = sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
+    return {
+        "wall s": time.monotonic(),
+        "Python CPU s": time.process_time(),
+        "server CPU s": servers,
+    }
+
+
+SYSTEMS = (System("reveil", measure),)
