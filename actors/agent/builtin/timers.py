@@ -11,6 +11,7 @@ from reveil.broker.state import users
 from reveil.config.cron import spoken
 from reveil.config.errors import ToolError
 from reveil.config.events import ProfileUpdate
+from reveil.config.journal import Armed
 from reveil.config.records import Timer
 
 
@@ -74,9 +75,12 @@ async def commit_timers(
     if len(after) > max(len(before), limit := wake.agent.limits.timers):
         raise ToolError(f"A user can have at most {limit} timers. Cancel one first.")
     tainted = tainted or wake.session.tainted
+    changes = {name: timer and replace(timer, tainted=tainted) for name, timer in changes.items()}
+    if wake.session.run and wake.run.calls:  # a gate's are no step of a run
+        wake.record(Armed(changes))
     for name, timer in changes.items():
         key = timers.TIMER + name
-        change = timers.arm(wake.keys, key, replace(timer, tainted=tainted)) if timer else None
+        change = timers.arm(wake.keys, key, timer) if timer else None
         wake.inbox.stage(change or timers.disarm(wake.keys, key, wake.thread))
 
 
