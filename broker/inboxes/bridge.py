@@ -14,6 +14,7 @@ from reveil.broker.broker import Broker
 from reveil.broker.servers.nats import JetStreamError, survive_any_subject
 from reveil.broker.servers.nats_security import servers_and_security
 from reveil.broker.servers.retries import backoff
+from reveil.broker.watching import tracing
 from reveil.config.errors import ConfigError
 from reveil.config.sources import Inlet
 from reveil.config.subject import Subject
@@ -38,7 +39,8 @@ async def bridging(source: Subject, broker: Broker, inlet: Inlet) -> AsyncIterat
         )
 
     async def receive(message: NatsMessage) -> None:
-        await (_take_stored if stream else _take_passing)(source, inlet, message.raw_message)
+        with tracing.continuing(message.headers.get(tracing.HEADER, "") if broker.tracer else ""):
+            await (_take_stored if stream else _take_passing)(source, inlet, message.raw_message)
 
     async with _connected(broker) as faststream:
         options: dict[str, Any] = {"queue": group}
