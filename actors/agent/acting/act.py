@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from reveil.actors.agent import builtin, counting
-from reveil.actors.agent.acting import jobs, permissions, results
+from reveil.actors.agent.acting import contracts, jobs, permissions, results
 from reveil.actors.agent.acting.deferral import defer_call
 from reveil.actors.agent.acting.invocation import Invocation
 from reveil.actors.agent.acting.results import Result
@@ -24,7 +24,8 @@ _CHANGE_COURSE = (
 async def act(wake: Wake) -> None:
     """Give each open call a result."""
     run, inbox = wake.run, wake.inbox
-    if run.text and run.speaks and all(_waits(wake, call) for call in run.calls.values()):
+    is_last_turn = run.text and all(_waits(wake, call) for call in run.calls.values())
+    if is_last_turn and run.speaks and not wake.contract:
         counting.reply(wake, run.text)  # the turn's last words should come before its request
     ready: list[Invocation] = []
     for call in [call for call in run.calls.values() if call.id not in run.delegated]:
@@ -37,6 +38,7 @@ async def act(wake: Wake) -> None:
         elif outcome:
             results.record(wake, call, outcome)
     if not ready:
+        contracts.outlast_requests(wake)
         return
     if changing := {each.call.id: each.by for each in ready if each.tool.tier != "read"}:
         wake.record(Started(changing))
