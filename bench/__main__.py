@@ -11,11 +11,11 @@ from typing import Annotated
 
 import msgspec
 from cyclopts import App, Parameter
-from cyclopts.types import PositiveFloat, PositiveInt
+from cyclopts.types import ExistingFile, PositiveFloat, PositiveInt
 
-from bench import scenarios
-from bench.harness import BenchError, isolation, machine, report, tools
-from bench.harness.trials import Options, System, run_rounds
+from bench import chart, scenarios, targets
+from bench.harness import WORK, BenchError, isolation, report, tools
+from bench.harness.trials import Options, Result, System, run_rounds
 from reveil.config.errors import ConfigError
 
 app = App(name="bench/run", version_flags=(), default_parameter=Parameter(negative=()))
@@ -30,28 +30,37 @@ def main(
     days: PositiveInt = 365,
     scale: PositiveFloat = 1,
     only: list[str] | None = None,
-    json: Path | None = None,
+    json: Path = WORK / "results.json",
+    plot: Path = WORK / "targets.svg",
+    update: bool = False,
+    synced_nats: ExistingFile | None = None,
     profile: Path | None = None,
     isolated: Annotated[bool, Parameter(show=False)] = False,
 ) -> None:
-    """Measure Reveil beside its peers, and print a table for each scenario.
+    """Measure Reveil beside its peers, and print a table for each scenario and one of targets.
 
     Args:
-        scenario: Modules of bench/scenarios; by default all.
+        scenario: Modules of bench/scenarios; by default those that have targets.
         events: Events in a measure of throughput.
         samples: Events in a measure of latency.
         rounds: Turns that each system gets. The table holds the medians.
         days: Days that `year` plays.
-        scale: What the loads of `fairness` are multiplied by.
+        scale: What the loads and the numbers of users are multiplied by.
         only: Measure this system alone; repeat it for several.
         json: Save every round's figures in this file.
+        plot: Draw the targets in this SVG file.
+        update: Keep the other scenarios' figures in that JSON file, and show their targets too.
+        synced_nats: A nats-server of 2.10 or later, for `reveil-synced`.
         profile: Save py-spy's folded stacks of one worker in this folder. It slows that worker.
     """
-    modules = _load(scenario)
+    modules = _load(scenario or targets.SCENARIOS)
     plan = _choose(modules, only or [])
     systems = [system for chosen in plan.values() for system in chosen]
-    if json and not json.parent.is_dir():
-        raise BenchError(f"there is no folder {json.parent} for --json; make it first")
+    WORK.mkdir(exist_ok=True)
+    for path in (json, plot):
+        if not path.parent.is_dir():
+            raise BenchError(f"there is no folder {path.parent} for {path.name}; make it first")
+    results = _read(json) if update else {}
     if not isolated:
         for install in {system.install for system in systems if system.install}:
             install()
@@ -60,25 +69,48 @@ def main(
         if any(system.offline for system in systems):
             isolation.restart_with("--isolated")
 
-    options = Options(events, samples, rounds, profile and profile.absolute(), days, scale)
-    host = machine.describe()
-    print(host)
-    results = {}
+    profile, synced_nats = (path and path.absolute() for path in (profile, synced_nats))
+    options = Options(events, samples, rounds, profile, days, scale, synced_nats)
     for name, chosen in plan.items():
         module = modules[name]
         own = replace(options, rounds=getattr(module, "ROUNDS", rounds))
-        results[name] = run_rounds(name, chosen, own)
-        report.print_table(module.__doc__ or name, results[name], getattr(module, "BASELINE", None))
-        if json:
-            saved = {"machine": host, "options": options, "scenarios": results}
-            json.write_bytes(msgspec.json.format(msgspec.json.encode(saved, enc_hook=str)))
+        results[name] = result = run_rounds(name, chosen, own)
+        _show(module, result)
+        json.write_bytes(msgspec.json.format(msgspec.json.encode(results, enc_hook=str)))
+    if verdicts := targets.judge(results):
+        targets.print_table(verdicts)
+        plot.write_text(chart.draw(verdicts))
+        print(f"The plot is in {plot}")
+    print(f"The figures are in {json}")
+    if failed := [name for name in plan if results[name].failed]:
+        raise BenchError(f"a trial did not count in {', '.join(failed)}")
+
+
+def _show(module: ModuleType, result: Result) -> None:
+    title = module.__doc__ or module.__name__
+    if result.rounds and hasattr(module, "print_table"):
+        module.print_table(title, result.rounds)
+    elif result.rounds:
+        report.print_table(title, result.rounds, getattr(module, "BASELINE", None))
+    print(result.machine, flush=True)
+    for system, cause in (result.left_out | result.failed).items():
+        print(f"{system} has no figures: {cause}", flush=True)
+
+
+def _read(json: Path) -> dict[str, Result]:
+    try:
+        return msgspec.json.decode(
+            json.read_bytes(), type=dict[str, Result], dec_hook=lambda kind, text: kind(text)
+        )
+    except (OSError, msgspec.DecodeError) as error:
+        raise BenchError(f"--update cannot read {json}: {error}") from None
 
 
 def _load(names: tuple[str, ...]) -> dict[str, ModuleType]:
     known = [module.name for module in pkgutil.iter_modules(scenarios.__path__)]
     for name in set(names) - set(known):
         raise BenchError(f'there is no scenario "{name}"; choose from {", ".join(known)}')
-    return {name: importlib.import_module(f"bench.scenarios.{name}") for name in names or known}
+    return {name: importlib.import_module(f"bench.scenarios.{name}") for name in names}
 
 
 def _choose(modules: dict[str, ModuleType], only: list[str]) -> dict[str, list[System]]:

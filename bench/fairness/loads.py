@@ -4,49 +4,22 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from bench.harness import BenchError
 from bench.harness.deployment import TWO_WORKERS, start_workers
-from bench.harness.trials import Figures, Trial
-from reveil import Client
+from bench.harness.stage import Stage
+from bench.harness.trials import Figures
 
 AGENT_FILE = Path(__file__).with_name("agent.py")
 
-_LANES = 50
 
-
-@dataclass(frozen=True)
-class Stage:
+class LoadStage(Stage):
     """Servers with no worker yet, and a client."""
-
-    trial: Trial
-    client: Client
-
-    def scaled(self, count: int) -> int:
-        return max(1, round(count * self.trial.options.scale))
 
     async def start_workers(self) -> None:
         settings = self.client.broker.settings
         await start_workers(self.trial.processes, AGENT_FILE, TWO_WORKERS, settings)
-
-    async def write(self, users: Iterable[str], text: str, source: str | None = None) -> None:
-        """Publish a message for each user, as fast as they are stored."""
-        left = iter(users)
-
-        async def lane() -> None:
-            for user in left:
-                await self.client.publish(user, {"kind": "message", "text": text, "source": source})
-
-        await asyncio.gather(*(lane() for _ in range(_LANES)))
-
-    async def until_out(self, count: int) -> None:
-        """Wait until the default channel has had so many messages and ended runs in all."""
-        broker = self.client.broker
-        await self.trial.processes.until(
-            "the outbox", lambda: broker.nats.last_sequence(broker.subjects.outbox_stream), count
-        )
 
     async def until_claimed(self, count: int) -> None:
         async def delivered() -> int:
@@ -61,15 +34,15 @@ class Stage:
 
 
 @asynccontextmanager
-async def idle(stage: Stage) -> AsyncIterator[Figures]:
+async def idle(stage: LoadStage) -> AsyncIterator[Figures]:
     await stage.start_workers()
     yield {}
 
 
 @asynccontextmanager
-async def flood(stage: Stage) -> AsyncIterator[Figures]:
+async def flood(stage: LoadStage) -> AsyncIterator[Figures]:
     """It is stored before the workers start, so the publisher's pace is not what is timed."""
-    events = stage.scaled(100_000)
+    events = stage.trial.scaled(100_000)
     await stage.write(["flooder"] * events, "flood")
     began = time.monotonic()
     await stage.start_workers()
@@ -84,8 +57,8 @@ async def flood(stage: Stage) -> AsyncIterator[Figures]:
 
 
 @asynccontextmanager
-async def hung_tool(stage: Stage) -> AsyncIterator[Figures]:
-    users = _users("hung", stage.scaled(100))
+async def hung_tool(stage: LoadStage) -> AsyncIterator[Figures]:
+    users = _users("hung", stage.trial.scaled(100))
     await stage.start_workers()
     await stage.write(users, "hang")
     await stage.until_claimed(len(users))
@@ -94,8 +67,8 @@ async def hung_tool(stage: Stage) -> AsyncIterator[Figures]:
 
 
 @asynccontextmanager
-async def dead_channel(stage: Stage) -> AsyncIterator[Figures]:
-    users = _users("unreachable", stage.scaled(1_000))
+async def dead_channel(stage: LoadStage) -> AsyncIterator[Figures]:
+    users = _users("unreachable", stage.trial.scaled(1_000))
     await stage.start_workers()
     await stage.write(users, "hello", source="dead")
     await stage.until_out(len(users))
@@ -106,9 +79,9 @@ async def dead_channel(stage: Stage) -> AsyncIterator[Figures]:
 
 
 @asynccontextmanager
-async def over_cap(stage: Stage) -> AsyncIterator[Figures]:
+async def over_cap(stage: LoadStage) -> AsyncIterator[Figures]:
     """Each user spends the day's money, writes again, and is told to wait for tomorrow."""
-    users = _users("spender", stage.scaled(10_000))
+    users = _users("spender", stage.trial.scaled(10_000))
     await stage.start_workers()
     await stage.write(users, "spend")
     await stage.until_out(2 * len(users))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
 from bench.fairness.agent import agent
-from bench.fairness.loads import AGENT_FILE, Stage
+from bench.fairness.loads import AGENT_FILE, LoadStage
 from bench.harness import BenchError
 from bench.harness.deployment import deploy
 from bench.harness.report import percentile
@@ -14,7 +14,7 @@ from bench.harness.trials import Figures, Trial
 from reveil import Client, connect
 from reveil.broker.queues.outbox import decode
 
-Load = Callable[[Stage], AbstractAsyncContextManager[Figures]]
+Load = Callable[[LoadStage], AbstractAsyncContextManager[Figures]]
 
 _RATE = 20
 _WARM_UP = 20
@@ -24,7 +24,7 @@ async def measure(trial: Trial, load: Load) -> Figures:
     async with (
         deploy(trial.processes, AGENT_FILE, ()) as settings,
         connect(agent, settings) as client,
-        load(Stage(trial, client)) as own,
+        load(LoadStage(trial, client)) as own,
     ):
         await _probe(trial, client, "warm", _WARM_UP)
         waits = await _probe(trial, client, "other", trial.options.samples)

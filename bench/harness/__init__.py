@@ -9,3 +9,7 @@ WORK = ROOT / "bench" / ".work"
 
 class BenchError(Exception):
     """A figure could not be taken, or does not count."""
+
+
+class NotMeasuredError(BenchError):
+    """This machine lacks what a system needs. The others' figures stand."""

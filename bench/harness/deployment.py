@@ -1,5 +1,6 @@
 """Reveil as a user runs it: durable servers, and `reveil run` with default settings."""
 
+import secrets
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from bench.harness.processes import Processes
 from reveil.config.settings import Settings
-from reveil.local import LocalServers
+from reveil.local import LocalServers, free_port
 
 Layout = Sequence[Sequence[str]]
 """The roles of each process. With none named, a process holds the default ones."""
@@ -47,3 +48,9 @@ async def start_workers(
     ]
     for worker in workers:
         await processes.until_logged(worker, "reveil.ready")
+
+
+async def start_gateway(processes: Processes, agent_file: Path, settings: Settings) -> None:
+    """Apart from the other roles, since they would all try to listen on its port."""
+    env = {"REVEIL_TOKEN": secrets.token_hex(32), "REVEIL_HTTP_PORT": str(free_port())}
+    await start_workers(processes, agent_file, [("gateway",)], settings, env)

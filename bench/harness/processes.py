@@ -17,7 +17,7 @@ import psutil
 from bench.harness import ROOT, BenchError
 from reveil.local.processes import kill_group
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.02
 _STALL_SECONDS = 60
 
 

@@ -17,12 +17,17 @@ def percentile(values: Iterable[float], percent: float) -> float:
     return ordered[max(math.ceil(len(ordered) * percent / 100), 1) - 1]
 
 
-def print_table(title: str, results: Mapping[str, Sequence[Figures]], baseline: str | None) -> None:
-    """A column for each system: medians, and beside them their ratios to the baseline's."""
-    medians = {
+def medians_of(results: Mapping[str, Sequence[Figures]]) -> dict[str, Figures]:
+    """Each system's figures, from its rounds."""
+    return {
         system: {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
         for system, rounds in results.items()
     }
+
+
+def print_table(title: str, results: Mapping[str, Sequence[Figures]], baseline: str | None) -> None:
+    """A column for each system: medians, and beside them their ratios to the baseline's."""
+    medians = medians_of(results)
     base = medians.get(baseline or "", {})
     table = Table("", *(Column(system, justify="right") for system in medians), box=box.MARKDOWN)
     for name in dict.fromkeys(name for figures in medians.values() for name in figures):
@@ -31,12 +36,20 @@ def print_table(title: str, results: Mapping[str, Sequence[Figures]], baseline: 
             for system, figures in medians.items()
         )
         table.add_row(name, *cells)
-    console = Console(width=200, markup=False, highlight=False)
+    show(title, table)
+
+
+def show(title: str, table: Table) -> None:
+    console = Console(width=250, markup=False, highlight=False)
     console.print(f"\n{title.splitlines()[0]}", table, sep="\n")
+
+
+def number(value: float) -> str:
+    """Three figures or so, and a count as it is."""
+    return f"{value:,.{0 if value >= 100 or value % 1 == 0 else 1 if value >= 10 else 2}f}"
 
 
 def _cell(value: float | None, base: float | None) -> str:
     if value is None:
         return ""
-    number = f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
-    return f"{number} ({value / base:.2f}x)" if base else number
+    return f"{number(value)} ({value / base:.2f}x)" if base else number(value)

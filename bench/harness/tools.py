@@ -5,10 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench.harness import WORK, BenchError
+from bench.harness import ROOT, WORK, BenchError
 
 _VENV = WORK / "venv"
 _NPM = WORK / "npm"
+_CONDA = WORK / "conda"
 
 
 def install_python(*requirements: str) -> None:
@@ -36,9 +37,22 @@ def npm_file(pattern: str) -> Path:
     raise BenchError(f"npm installed no {pattern} for this platform")
 
 
+def install_conda(package: str, version: str) -> None:
+    """Install from conda-forge, in a folder of its own."""
+    script = ROOT / "scripts/conda_install.py"
+    _run("uv", "run", "--script", script, f"{package}=={version}", _CONDA / package)
+
+
+def conda_program(package: str, name: str) -> Path:
+    """A program that `install_conda` brought."""
+    return _CONDA / package / "bin" / name
+
+
 def _run(name: str, *arguments: str | Path) -> None:
     if not shutil.which(name):
         raise BenchError(f"there is no `{name}`; install it, or use --only to leave the peers out")
     done = subprocess.run([name, *arguments], capture_output=True, text=True)
     if done.returncode:
-        raise BenchError(f"`{name} {arguments[0]}` failed:\n{done.stderr.strip()}")
+        raise BenchError(
+            f"`{name} {arguments[0]}` ended with {done.returncode}:\n{done.stderr.strip()}"
+        )

@@ -6,12 +6,13 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bench.harness import WORK, BenchError, tools
+from bench.harness import WORK, BenchError, NotMeasuredError, machine, tools
 from bench.harness.processes import Processes
+from reveil.config.errors import ReveilError
 
 Figures = dict[str, float]
 """One trial's results, by their labels in the table."""
@@ -27,6 +28,7 @@ class Options:
     profile: Path | None = None
     days: int = 365
     scale: float = 1
+    synced_nats: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Trial:
     name: str
     options: Options
     processes: Processes
+
+    def scaled(self, count: int) -> int:
+        """A load's size under --scale."""
+        return max(1, round(count * self.options.scale))
 
     @asynccontextmanager
     async def profiled(self, group: str) -> AsyncIterator[None]:
@@ -66,24 +72,45 @@ class System:
         measure: Runs one trial.
         install: Fetches what it needs, before the network is taken away.
         offline: It may only run where loopback is the whole network.
+        rounds: The most turns that it takes, if it is slow and no target rests on it.
     """
 
     name: str
     measure: Callable[[Trial], Coroutine[Any, Any, Figures]]
     install: Callable[[], None] | None = None
     offline: bool = False
+    rounds: int | None = None
 
 
-def run_rounds(
-    scenario: str, systems: Sequence[System], options: Options
-) -> dict[str, list[Figures]]:
+@dataclass(frozen=True)
+class Result:
+    """What a scenario gave: each system's figures in each round, or why it has none."""
+
+    machine: str
+    options: Options
+    rounds: dict[str, list[Figures]] = field(default_factory=dict)
+    failed: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+
+
+def run_rounds(scenario: str, systems: Sequence[System], options: Options) -> Result:
     """The systems take turns, so that a machine's slow minute does not fall on one of them."""
-    results: dict[str, list[Figures]] = {system.name: [] for system in systems}
+    result = Result(machine.describe(), options)
     for number in range(1, options.rounds + 1):
         for system in systems:
-            print(f"{scenario}: round {number} of {options.rounds}, {system.name}", file=sys.stderr)
-            results[system.name].append(_run_trial(f"{scenario}-{system.name}", system, options))
-    return results
+            name = system.name
+            if number > (system.rounds or number) or name in result.failed | result.left_out:
+                continue
+            print(f"{scenario}: round {number} of {options.rounds}, {name}", file=sys.stderr)
+            try:
+                figures = _run_trial(f"{scenario}-{name}", system, options)
+                result.rounds.setdefault(name, []).append(figures)
+            except NotMeasuredError as error:
+                result.left_out[name] = str(error)
+            except BenchError as error:  # its good rounds go too, or the fault would be hidden
+                result.rounds.pop(name, None)
+                result.failed[name] = str(error)
+    return result
 
 
 def _run_trial(name: str, system: System, options: Options) -> Figures:
@@ -92,7 +119,11 @@ def _run_trial(name: str, system: System, options: Options) -> Figures:
     try:
         with Processes(folder) as processes:
             figures = asyncio.run(system.measure(Trial(name, options, processes)))
-    except BenchError as error:
-        raise BenchError(f"{name}: {error}; the logs are in {folder}") from None
+    except NotMeasuredError:
+        shutil.rmtree(folder)
+        raise
+    except (BenchError, ReveilError, TimeoutError) as error:
+        cause = str(error) or "a wait timed out"
+        raise BenchError(f"{cause}; the logs are in {folder}") from None
     shutil.rmtree(folder)
     return figures

@@ -1,32 +1,24 @@
-"""sleepers: what a user costs asleep, with an open session, and while the model thinks."""
+"""sleepers: what a user costs asleep and with an open session, and what idle roles cost."""
 
-import asyncio
-import secrets
-import sys
 from collections.abc import Iterable
 from functools import partial
 
 import msgspec
 
-from bench.harness import ROOT, BenchError
-from bench.harness.deployment import deploy
-from bench.harness.processes import Processes
+from bench.harness import BenchError
+from bench.harness.deployment import deploy, start_gateway
 from bench.harness.trials import Figures, System, Trial
-from bench.sleepers import gauges
+from bench.sleepers import AGENT_FILE, gauges
+from bench.sleepers.population import HOUR, move_to_noon
 from bench.wake.workload import QUESTION
 from reveil import connect
 from reveil.broker import clock
 from reveil.broker.broker import Broker
 from reveil.broker.queues import timers
 from reveil.config.names import Address
-from reveil.config.settings import Settings
 from reveil.local import LocalServers
-from reveil.local.ports import free_port
-from reveil.testing import MessagesServer
 
-_AGENT = ROOT / "bench/sleepers/agent.py"
 _ROLES = ("agent", "timer", "dispatcher", "gateway")
-_HOUR = 3_600_000
 _WEEK_OF_EVENTS = 7 * 20
 # With no id, it leaves no dedup record. Those are measured apart.
 _MESSAGE = {"kind": "message", "text": QUESTION}
@@ -37,10 +29,10 @@ async def asleep(trial: Trial, users: int = 20_000, idle_seconds: float = 20) ->
     processes = trial.processes
     layout = [(role,) for role in _ROLES[:-1]]
     async with (
-        deploy(processes, _AGENT, layout) as settings,
+        deploy(processes, AGENT_FILE, layout) as settings,
         connect(settings=settings) as client,
     ):
-        await _start_gateway(processes, settings)
+        await start_gateway(processes, AGENT_FILE, settings)
         started = processes.pids("servers") + processes.pids("worker")
         pids = dict(zip(("NATS", "Redis", *_ROLES), started, strict=True))
         empty_nats = gauges.resident_bytes(pids["NATS"])
@@ -57,53 +49,8 @@ async def asleep(trial: Trial, users: int = 20_000, idle_seconds: float = 20) ->
     return figures | {"NATS memory bytes a user, restarted": grown / users}
 
 
-async def waiting(trial: Trial, runs: int = 2_000) -> Figures:
-    """Runs whose calls, through the SDK, a Messages server has received and does not answer."""
-    calls = 0
-
-    async def never_answer(request: object) -> None:
-        nonlocal calls
-        calls += 1
-        await asyncio.Event().wait()
-
-    async def count_calls() -> int:
-        return calls
-
-    async with MessagesServer(never_answer, record=False) as model:
-        env = {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "scripted"}
-        async with (
-            deploy(trial.processes, _AGENT, [("agent",)], env) as settings,
-            connect(settings=settings) as client,
-        ):
-            [worker], sizes = trial.processes.pids("worker"), []
-            for users in (range(1), range(1, runs + 1)):  # the first warms the worker up
-                await _publish(client.broker, ((user, _MESSAGE) for user in users))
-                await trial.processes.until("model calls", count_calls, users.stop)
-                sizes.append(gauges.resident_bytes(worker))
-    if calls != runs + 1:
-        raise BenchError(f"{calls} model calls were made for {runs + 1} runs")
-    return {
-        "MB at start, agent": sizes[0] / 1e6,
-        "worker bytes a waiting run": (sizes[1] - sizes[0]) / runs,
-    }
-
-
-async def _start_gateway(processes: Processes, settings: Settings) -> None:
-    """Apart from the other roles, since they would all try to listen on its port."""
-    env = {
-        "REVEIL_NATS_URL": str(settings.nats_url),
-        "REVEIL_REDIS_URL": str(settings.redis_url),
-        "REVEIL_TOKEN": secrets.token_hex(32),
-        "REVEIL_HTTP_PORT": str(free_port()),
-    }
-    command = (sys.executable, "-m", "reveil", "run", _AGENT, "--role=gateway")
-    await processes.until_logged(processes.start("worker", *command, env=env), "reveil.ready")
-
-
 async def _wake_and_sleep(trial: Trial, broker: Broker, users: int) -> Figures:
-    names, now = broker.subjects, await broker.now()
-    noon = now - now % (24 * _HOUR) + 36 * _HOUR  # far from the schedule's next occurrence
-    await clock.set_time(broker, noon)
+    names, noon = broker.subjects, await move_to_noon(broker)
     empty = await gauges.redis_bytes(broker)
 
     await _publish(broker, ((user, _MESSAGE) for user in range(users)))
@@ -111,7 +58,7 @@ async def _wake_and_sleep(trial: Trial, broker: Broker, users: int) -> Figures:
     events = await _filled(trial, broker, names.inbox_stream, users)
     awake = await gauges.redis_bytes(broker)
 
-    await clock.set_time(broker, noon + 2 * _HOUR)
+    await clock.set_time(broker, noon + 2 * HOUR)
     archive = await _filled(trial, broker, names.archive_stream, users)
     closings = await _filled(trial, broker, names.inbox_stream, 2 * users) - events
     sleeping = await gauges.redis_bytes(broker)
@@ -166,4 +113,4 @@ def _address(user: int) -> Address:
     return Address(f"u{user:07}@example.com", "")
 
 
-SYSTEMS = (System("reveil-asleep", asleep), System("reveil-waiting", waiting))
+SYSTEMS = (System("reveil", asleep),)

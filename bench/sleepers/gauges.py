@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -39,6 +40,11 @@ async def stream_state(broker: Broker, stream: str) -> dict[str, Any]:
 
 def resident_bytes(pid: int) -> int:
     return psutil.Process(pid).memory_info().rss
+
+
+def peak_resident_bytes(pid: int) -> int:
+    """The most that a process has ever had, as Linux counts it."""
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
 async def core_percents(pids: Mapping[str, int], seconds: float) -> dict[str, float]:

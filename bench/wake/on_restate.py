@@ -1,16 +1,12 @@
 """The workload on Restate, tuned for a small machine: 2 partitions, and Granian on uvloop."""
 
-from pathlib import Path
-from typing import BinaryIO
-
 import aiohttp
 
 from bench.harness import isolation, tools
 from bench.harness.processes import Processes
 from bench.harness.trials import Figures, Trial
-from bench.wake import phases
+from bench.wake import peers
 from bench.wake.publisher import Publisher
-from bench.wake.workload import USERS, Send
 
 # Nothing else listens in the namespace, and these are below the ports of outgoing connections.
 _NODE, _INGRESS, _ADMIN, _SERVICE = 25122, 28080, 29070, 29080
@@ -40,18 +36,16 @@ advertised-address = "http://127.0.0.1:{_INGRESS}"
 
 def install() -> None:
     tools.install_npm("@restatedev/restate-server@1.8.1")
-    tools.install_python("restate-sdk==1.5.5", "granian==3.0.0", "uvloop==0.24.0")
+    tools.install_python("restate-sdk==1.5.5", "granian==3.0.0", *peers.LIBRARIES)
 
 
 async def measure(trial: Trial) -> Figures:
     processes = trial.processes
-    sends = processes.folder / "sends"
-    with sends.open("w+b") as file:
-        _start_server(processes)
-        _start_service(processes, sends)
-        await processes.until("Restate to register the service", _register)
-        publisher = Publisher(processes, "restate", f"http://127.0.0.1:{_INGRESS}")
-        return await phases.measure(trial, publisher, _SendsFile(file), USERS)
+    _start_server(processes)
+    _start_service(processes)
+    await processes.until("Restate to register the service", _register)
+    url = f"http://127.0.0.1:{_INGRESS}"
+    return await peers.measure(trial, Publisher(processes, "restate", url))
 
 
 def _start_server(processes: Processes) -> None:
@@ -61,13 +55,12 @@ def _start_server(processes: Processes) -> None:
     processes.start("servers", server, "--no-logo", "--config-file", config)
 
 
-def _start_service(processes: Processes, sends: Path) -> None:
+def _start_service(processes: Processes) -> None:
     processes.start(
         "worker",
         *(tools.program("granian"), "--workers", 2, "--loop", "uvloop"),
         *("--interface", "asginl", "--http", 2, "--no-ws"),
         *("--host", "127.0.0.1", "--port", _SERVICE, "bench.wake.restate_service:app"),
-        env={"SENDS_FILE": str(sends)},
     )
 
 
@@ -83,20 +76,3 @@ async def _register() -> bool:
                 return "Agent" in await health.text()
     except aiohttp.ClientError:
         return False
-
-
-class _SendsFile:
-    """The file to which each send appends a line."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._lines = 0
-
-    async def count(self) -> int:
-        self._lines += self._file.read().count(b"\n")
-        return self._lines
-
-    async def read(self) -> list[Send]:
-        self._file.seek(0)
-        rows = (line.decode().split() for line in self._file)
-        return [Send(int(event), user, float(at)) for event, user, at in rows]

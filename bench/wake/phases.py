@@ -5,7 +5,8 @@ from typing import Protocol
 
 from bench.harness.report import percentile
 from bench.harness.trials import Figures, Trial
-from bench.wake.publisher import Batch, Publisher
+from bench.wake.lanes import Batch
+from bench.wake.publisher import Publisher
 from bench.wake.workload import LANES, LIGHT_LOAD, Send, verify
 
 

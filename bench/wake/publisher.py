@@ -1,10 +1,9 @@
-"""The publisher's process: it reads a batch from each line, and answers with its publish times."""
+"""The harness's end of a publisher. As a program, the publisher for Reveil or for Restate."""
 
 import asyncio
 import os
 import sys
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Sequence
 
 import aiohttp
 import msgspec
@@ -13,26 +12,17 @@ import uvloop
 
 from bench.harness import BenchError
 from bench.harness.processes import Processes
-from bench.wake.workload import LANES, QUESTION, user_of
-
-Publish = Callable[[str, str], Awaitable[None]]
-"""Takes a user and an event's id, and returns once the system has stored the event."""
-
-
-class Batch(msgspec.Struct, frozen=True):
-    """Events to publish: at a rate, or else as fast as the lanes allow."""
-
-    first: int
-    count: int
-    users: int
-    rate: float | None = None
+from bench.wake.lanes import Batch, Publish, serve
+from bench.wake.workload import event_of
 
 
 class Publisher:
-    """The harness's end of the process, whose group is "publisher"."""
+    """A process of the group "publisher". A peer with a client library gives its own command."""
 
-    def __init__(self, processes: Processes, system: str, url: str) -> None:
-        command = (sys.executable, "-m", __name__, system)
+    def __init__(
+        self, processes: Processes, system: str, url: str, command: Sequence[object] = ()
+    ) -> None:
+        command = command or (sys.executable, "-m", __name__, system)
         self._child = processes.start("publisher", *command, env={"URL": url}, piped=True)
 
     async def publish(self, batch: Batch) -> dict[int, float]:
@@ -47,7 +37,7 @@ class Publisher:
 
 
 def _body(id: str) -> bytes:
-    return msgspec.json.encode({"kind": "message", "id": id, "text": QUESTION})
+    return msgspec.json.encode(event_of(id))
 
 
 async def _to_reveil(url: str) -> Publish:
@@ -73,30 +63,8 @@ async def _to_restate(url: str) -> Publish:
     return publish
 
 
-async def _publish(publish: Publish, batch: Batch) -> dict[int, float]:
-    times: dict[int, float] = {}
-    start = time.monotonic()
-
-    async def lane(events: list[int]) -> None:
-        for event in events:
-            if batch.rate:
-                await asyncio.sleep(start + (event - batch.first) / batch.rate - time.monotonic())
-            times[event] = time.time()
-            await publish(user_of(event, batch.users), str(event))
-
-    # A user keeps to one lane, or their events could be stored out of order.
-    lanes: list[list[int]] = [[] for _ in range(LANES)]
-    for event in range(batch.first, batch.first + batch.count):
-        lanes[event % batch.users % LANES].append(event)
-    await asyncio.gather(*map(lane, lanes))
-    return times
-
-
 async def _serve(system: str, url: str) -> None:
-    publish = await {"reveil": _to_reveil, "restate": _to_restate}[system](url)
-    while line := await asyncio.to_thread(sys.stdin.readline):
-        times = await _publish(publish, msgspec.json.decode(line, type=Batch))
-        print(msgspec.json.encode(times).decode(), flush=True)
+    await serve(await {"reveil": _to_reveil, "restate": _to_restate}[system](url))
 
 
 if __name__ == "__main__":

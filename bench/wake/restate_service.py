@@ -1,27 +1,13 @@
 """The run as a Restate virtual object, keyed by user. It runs in the peers' environment."""
 
-import os
-import time
 from typing import Any
 
 import restate
 
-from bench.wake.workload import ANSWER, THOUGHT, TOOL_RESULT
+from bench.wake.steps import model, send, tool
+from bench.wake.workload import ANSWER, THOUGHT
 
 agent = restate.VirtualObject("Agent")
-_sends = os.open(os.environ["SENDS_FILE"], os.O_WRONLY | os.O_APPEND)
-
-
-async def model(text: str) -> dict[str, str]:
-    return {"role": "assistant", "text": text}
-
-
-async def tool() -> str:
-    return TOOL_RESULT
-
-
-async def send(id: str, user: str) -> None:
-    os.write(_sends, f"{id} {user} {time.time()}\n".encode())
 
 
 @agent.handler()

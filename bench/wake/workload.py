@@ -24,6 +24,10 @@ class Send(NamedTuple):
     at: float
 
 
+def event_of(id: str) -> dict[str, str]:
+    return {"kind": "message", "id": id, "text": QUESTION}
+
+
 def user_of(event: int, users: int) -> str:
     return f"u{event % users}"
 
