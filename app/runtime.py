@@ -62,7 +62,7 @@ async def run_roles(
     """What `serve` does besides listening."""
     async with AsyncExitStack() as stack:
         health.servers = await stack.enter_async_context(connect_servers(settings, patience=None))
-        broker = await _prepare(health.servers, agent)
+        health.broker = broker = await _prepare(health.servers, agent)
         if "timer" in wanted and isinstance(objects := broker.objects, BucketObjects):
             await stack.enter_async_context(background(lambda: expire_objects(broker, objects)))
         if "proxy" in wanted and agent.services:  # first, so that it outlasts the tools' calls
