@@ -114,10 +114,19 @@ class Settings(BaseSettings):
     @property
     def own_proxy_url(self) -> str:
         """Where a proxy with these settings is reached from its own machine."""
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.proxy_host, self.proxy_host)
-        return f"http://{f'[{host}]' if ':' in host else host}:{self.proxy_port}"
+        return _own_url(self.proxy_host, self.proxy_port)
+
+    @property
+    def own_gateway_url(self) -> str:
+        """The same for a gateway."""
+        return _own_url(self.http_host, self.http_port or GATEWAY_PORT)
 
     @property
     def beat_seconds(self) -> float:
         """The interval of heartbeats and of polls: a few fit in one takeover."""
         return self.takeover_seconds / 5
+
+
+def _own_url(host: str, port: int | None) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
