@@ -17,7 +17,7 @@ from reveil.operations.pages import moment
 HOURS = 24
 MOST_HOURS = KEPT_DAYS * 24
 
-_PROPOSALS = (
+PROPOSALS = (
     *("approved", "edited", "denied", "expired"),
     *("review_accepted", "review_edited", "review_rejected"),
 )
@@ -93,13 +93,14 @@ class Figures:
                 by_hour[hour].update(counts)
                 by_version[whose].update(counts)
         return Breakdown(
-            _sums(sum(by_version.values(), Counter()), None, version),
-            tuple(_sums(counts, None, whose) for whose, counts in by_version.items()),
-            tuple(_sums(c, moment(hour * HOUR_MS), version) for hour, c in by_hour.items()),
+            sums(sum(by_version.values(), Counter()), None, version),
+            tuple(sums(counts, None, whose) for whose, counts in by_version.items()),
+            tuple(sums(c, moment(hour * HOUR_MS), version) for hour, c in by_hour.items()),
         )
 
 
-def _sums(counts: Counter[str], hour: datetime | None, version: str | None) -> Sums:
+def sums(counts: Counter[str], hour: datetime | None, version: str | None) -> Sums:
+    """The figures that some counters make."""
     outcomes = {name: counts[name] for name in get_args(Outcome) if counts[name]}
     runs, completed = sum(outcomes.values()), counts["message"] + counts["silence"]
     accepted = counts["approved"] + counts["review_accepted"]
@@ -114,8 +115,8 @@ def _sums(counts: Counter[str], hour: datetime | None, version: str | None) -> S
         usd_per_task=_ratio(counts["nanos"], completed * NANOS),
         seconds_per_run=_ratio(counts["ms"], runs * 1000),
         useful_share=_ratio(counts["useful"], counts["unprompted"]),
-        accepted_share=_ratio(accepted, sum(counts[name] for name in _PROPOSALS)),
-        **{name: counts[name] for name in ("prompted", "unprompted", "useful", *_PROPOSALS)},
+        accepted_share=_ratio(accepted, sum(counts[name] for name in PROPOSALS)),
+        **{name: counts[name] for name in ("prompted", "unprompted", "useful", *PROPOSALS)},
     )
 
 
