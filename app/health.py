@@ -1,4 +1,4 @@
-"""Whether a process is alive and ready for work, and its metrics. Any HTTP server can serve them."""
+"""Whether a process is alive and ready, and its metrics. Any HTTP server can serve them."""
 
 import asyncio
 from collections.abc import Awaitable

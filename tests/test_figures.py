@@ -1,9 +1,12 @@
+import json
 import random
 from collections import Counter
 from datetime import UTC, datetime
 from typing import get_args
 
 import pytest
+from gateways import caller
+from processes import finished
 from support import Gate, claimed, in_turn, make_agent, until, write
 
 from reveil import Budget
@@ -97,6 +100,19 @@ async def test_answers_and_ratings_count_for_the_version_that_earned_them(bed, c
     assert (old.accepted_share, old.unprompted, old.useful_share) == (0.25, 1, 1)
     assert (new.accepted_share, new.useful, new.prompted) == (None, 0, 5)
     assert (await client.figures.get(hours=48, version=new.version)).total == new
+
+
+async def test_the_command_and_the_route_give_the_same_figures(bed, client):
+    await bed.start(mailer(), ["gateway"])
+    [request] = (await client.send("ada", "mail bob")).requests
+    run = (await client.answer("ada", request.request, approved=True)).run
+    async with caller(bed) as http:
+        served = (await http.get("/v1/figures?hours=2")).json()
+        assert (await http.get("/v1/figures?hours=0")).status_code == 400
+    printed = await finished("top", "--hours", 2, "-o", "json", env=bed.environ)
+    assert json.loads(printed.out) == served
+    _, row, total = (await finished("top", env=bed.environ)).out.splitlines()
+    assert row.split()[:5] == [run.version, "100%", "2", "0", "1"] and total.startswith("all")
 
 
 async def test_an_end_that_news_undoes_is_not_counted(bed, model, client):

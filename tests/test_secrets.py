@@ -5,10 +5,12 @@ from base64 import b64encode
 from urllib.parse import quote
 
 from aiohttp import web
+from gateways import caller
 from mocks.service import Mock
 from support import make_agent, write
 
 from reveil import Basic, Context, FromEnv, Query, Rule, Schedule, Stored
+from reveil.local import free_port
 from reveil.testing import Testbed, call, say, tool_results
 
 PLANTED = {name: f"planted/{name}+Zq8Xw3Kd7Vb2Nm5" for name in ("user", "company", "lookup")}
@@ -41,7 +43,9 @@ async def all_in_streams(nats, namespace):
     return found
 
 
-async def test_a_planted_secret_is_found_nowhere(bed: Testbed, model, logs, caplog, monkeypatch):
+async def test_a_planted_secret_is_found_nowhere(
+    collector, bed: Testbed, model, logs, caplog, monkeypatch
+):
     monkeypatch.setenv("COMPANY_KEY", PLANTED["company"])
     ways = {
         "user": {"credential": Stored()},
@@ -66,10 +70,15 @@ async def test_a_planted_secret_is_found_nowhere(bed: Testbed, model, logs, capl
             return say(str(results)[:8000]) if results else call("leak")
 
         model.script = script
+        port = free_port()
+        bed.settings = bed.settings.model_copy(update={"http_port": port})
         client = await bed.start(agent)
         await client.credentials.set("user", PLANTED["user"], user="ada")
         await write(bed, "ada", "Look")
         await bed.advance(hours=24)
+        async with caller(bed, url=f"http://127.0.0.1:{port}") as http:
+            metrics = (await http.get("/metrics")).text
+        await collector.got("invoke_agent", 5)
     assert len(shop.seen) >= 15 and PLANTED["user"] in str(shop.seen)
     broker, namespace = client.broker, bed.settings.namespace
     streams = await all_in_streams(broker.nats, namespace)
@@ -77,11 +86,14 @@ async def test_a_planted_secret_is_found_nowhere(bed: Testbed, model, logs, capl
         "prompts": str(model.requests),
         "redis": await all_in_redis(broker.redis, namespace),
         "logs": f"{logs} {caplog.text}",
+        "traces": collector.raw,
+        "metrics": metrics,
         **streams,
     }
     # The search does reach what the tool passed on: in the outbox, and in the objects.
     assert sum("Bearer ****" in text for text in streams.values()) >= 2
     assert "Bearer ****" in places["prompts"] and "credentials:ada" in places["redis"]
+    assert "execute_tool leak" in places["traces"] and 'tool="leak"' in metrics
     tail = b"Zq8Xw3Kd7Vb2Nm5"
     marks = [tail, *(b64encode(tail[n : n + 12]) for n in range(3))]
     marks.append(b64encode(f"me:{PLANTED['lookup']}".encode())[-16:-4])

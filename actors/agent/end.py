@@ -6,7 +6,7 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
-from reveil.actors.agent import counting, dreaming
+from reveil.actors.agent import counting, dreaming, observing
 from reveil.actors.agent.acting import deferral, jobs, results
 from reveil.actors.agent.acting.results import Result
 from reveil.actors.agent.intake import backlog, schedules
@@ -138,7 +138,11 @@ def _announce(wake: Wake, outcome: Outcome, cause: str, *, replied: bool = False
         flagged=run.flagged,
         verified=run.submitted is not None,
         parent=run.task.run if run.task else "",
+        traceparent=wake.trace,
     )
+    if wake.spans:
+        wake.spans.run_ended(run, ended)
+    inbox.after_commit(partial(observing.run_ended, wake, ended))
     if run.task and wake.thread == DREAM_THREAD:
         dreaming.finish(wake, run.task, ended)
     elif run.task:

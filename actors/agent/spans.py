@@ -1,6 +1,6 @@
 """A wake's spans, by OpenTelemetry's GenAI conventions. None holds any text, or the user's id.
 
-A run has a span for each worker's time with it, all in one trace.
+A run has a span for each unbroken stretch of work on it, all in one trace.
 """
 
 import time

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from reveil.broker.broker import Broker
+from reveil.broker.watching import tracing
 from reveil.config.errors import InvalidInputError
 from reveil.config.events import Due, Posted, decode_event
 from reveil.config.names import JOB_THREAD, Address, check_address
@@ -33,5 +34,10 @@ async def publish(broker: Broker, address: Address, event: Mapping[str, Any]) ->
         raise InvalidInputError(f"the event cannot be written as JSON: {error}") from None
     if isinstance(decode_event(body), Due | Posted):
         raise InvalidInputError('events of the kinds "due" and "posted" are the runtime\'s own')
-    await broker.nats.publish(broker.subjects.inbox(address), body)
+    subject = broker.subjects.inbox(address)
+    if broker.tracer:
+        with tracing.sending(broker.tracer, "inbox") as span:
+            await broker.nats.publish(subject, body, trace=tracing.traceparent_of(span))
+    else:
+        await broker.nats.publish(subject, body)
     return str(id)

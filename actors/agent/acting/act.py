@@ -8,6 +8,7 @@ from reveil.actors.agent.acting import contracts, jobs, permissions, results
 from reveil.actors.agent.acting.deferral import defer_call
 from reveil.actors.agent.acting.invocation import Invocation
 from reveil.actors.agent.acting.results import Result
+from reveil.actors.agent.observing import ToolWatch
 from reveil.actors.agent.run import Call
 from reveil.actors.agent.wake import Wake
 from reveil.broker.state import users
@@ -29,14 +30,17 @@ async def act(wake: Wake) -> None:
         counting.reply(wake, run.text)  # the turn's last words should come before its request
     ready: list[Invocation] = []
     for call in [call for call in run.calls.values() if call.id not in run.delegated]:
+        watch = ToolWatch(wake, call)
         try:
             outcome = await _prepare(wake, call)
         except (ToolError, InvalidInputError) as error:
             outcome = Result(str(error), error=True)
         if isinstance(outcome, Invocation):
             ready.append(outcome)
-        elif outcome:
+            continue
+        if outcome:
             results.record(wake, call, outcome)
+        watch.end()
     if not ready:
         contracts.outlast_requests(wake)
         return
@@ -90,7 +94,8 @@ async def _run_side_by_side(wake: Wake, ready: list[Invocation]) -> None:
     mark = time.monotonic()
     left = wake.budget.seconds - wake.run.ms / 1000
     deadlines = {each: mark + min(left, each.tool.seconds) for each in ready}
-    running = {each.start(): each for each in ready}
+    watches = {each: ToolWatch(wake, each.call) for each in ready}
+    running = {watches[each].start(each.start): each for each in ready}
     try:
         while running:
             soonest = min(deadlines[each] for each in running.values())
@@ -100,7 +105,8 @@ async def _run_side_by_side(wake: Wake, ready: list[Invocation]) -> None:
             for task in done or [task for task in running if deadlines[running[task]] <= soonest]:
                 # Rounded up, so that a run whose deadline passed is seen to be out of time.
                 ms, mark = int((time.monotonic() - mark) * 1000) + 2 * (not done), time.monotonic()
-                await running.pop(task).finish(ms)
+                await (each := running.pop(task)).finish(ms)
+                watches[each].end()
             if running:
                 wake.inbox.settle()
                 await wake.inbox.commit()

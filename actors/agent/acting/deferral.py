@@ -67,7 +67,7 @@ async def defer(
     expires = wake.inbox.now() + round((seconds or wake.agent.request_seconds) * 1000)
     token, tainted = f"{id}-{secrets.token_hex(16)}", tainted or wake.session.tainted
     request = Request(id, token, wake.thread, wake.run.id, tool, input, text, expires, tainted)
-    request = replace(request, version=counting.version(wake))
+    request = replace(request, version=counting.version(wake), trace=wake.trace)
     if approver:
         if len(encoded := msgspec.json.encode(request)) > _MOST_FOR_APPROVER:
             raise ToolError(f"The call has {len(encoded)} bytes, too many for its approver.")

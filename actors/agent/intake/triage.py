@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reveil.actors.agent import counting
+from reveil.actors.agent import counting, observing
 from reveil.actors.agent.prompt import framing
 from reveil.actors.agent.thinking import metering
 from reveil.actors.agent.thinking.asking import guess_tokens, side_prompt, verdict_of
@@ -14,6 +14,7 @@ from reveil.config.events import Event
 from reveil.config.money import NANOS, Usage
 from reveil.config.names import new_id
 from reveil.config.outbound import RunEnded
+from reveil.config.records import Arrived
 from reveil.config.seams import NATS, Response
 
 _SYSTEM = """\
@@ -40,7 +41,9 @@ async def judge(wake: Wake, gate: gates.Gate, event: Event, fetched: Any) -> gat
     allowance = allow(wake, model, guess_tokens(prompt), prompt.max_tokens)
     if len(words) > _MOST_CHARACTERS or not metering.is_possible(wake, allowance):
         return gates.Wake()
-    outcome, nanos, ms = await metering.call(wake, allowance, prompt, _SECONDS)
+    arrived = (item for item in wake.inbox.pending if isinstance(item, Arrived))
+    cause = next((item.trace for item in arrived if item.event is event), "")
+    outcome, nanos, ms = await metering.call(wake, allowance, prompt, _SECONDS, cause)
     usage = outcome.usage if isinstance(outcome, Response) else Usage()
     _announce(wake, began, model.name, usage, nanos, ms)
     return _VERDICTS[verdict_of(outcome, [*_VERDICTS]) or "wake"]
@@ -68,3 +71,4 @@ def _announce(wake: Wake, began: int, model: str, usage: Usage, nanos: int, ms: 
     )
     wake.inbox.stage(outbox.add(wake.keys, NATS, ended, wake.inbox.now()))
     counting.run_ended(wake, ended, nanos, ms)
+    observing.run_ended(wake, ended)

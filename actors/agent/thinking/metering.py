@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from reveil.actors.agent import observing
 from reveil.actors.agent.thinking.budget import Allowance
 from reveil.actors.agent.wake import Wake
 from reveil.broker.queues import pace
@@ -63,16 +64,25 @@ def is_possible(wake: Wake, allowance: Allowance) -> bool:
     return not (paused or allowance.limit)
 
 
-async def call(wake: Wake, allowance: Allowance, prompt: Prompt, seconds: float) -> Attempt:
-    """Commit what is staged, and make the call. The caller records it, and then settles."""
+async def call(
+    wake: Wake, allowance: Allowance, prompt: Prompt, seconds: float, cause: str | None = None
+) -> Attempt:
+    """Commit what is staged, and make the call. The caller records it, and then settles.
+
+    A call that is no part of the open run has the trace that it follows from as its `cause`.
+    """
     inbox = wake.inbox
     prompt = replace(prompt, model=allowance.model.name, max_tokens=allowance.max_tokens)
     ledger.reserve(inbox, allowance.day, allowance.nanos, allowance.caps, _ends_by(wake, seconds))
     await inbox.commit()
+    span = wake.spans.model_call(wake.session.run, prompt, cause) if wake.spans else None
     if wake.agent.total_budget:
         attempt = await _within_total(wake, allowance, prompt, seconds)
     else:
         attempt = await _paced(wake, allowance, prompt, seconds)
+    # Reveil's own limits hold a call back before it is made, which is no fault of the model's.
+    if not isinstance(attempt.outcome, TotalCapError | ReservedError | NoTurnError):
+        observing.model_called(wake, span, prompt.model, *attempt)
     ledger.release(inbox, allowance.day, allowance.nanos, attempt.nanos)
     return attempt
 
