@@ -2,7 +2,6 @@
 
 import re
 from datetime import date
-from typing import get_args
 
 from msgspec import Struct
 
@@ -12,7 +11,7 @@ from reveil.broker.watching import history, views
 from reveil.broker.watching.indexes import Mark
 from reveil.config.errors import NotFoundError
 from reveil.config.names import Address
-from reveil.config.outbound import SUCCESSES, Outcome, RunEnded
+from reveil.config.outbound import FAILURES, RunEnded
 from reveil.operations import activity
 from reveil.operations.activity import Day, RunSummary
 from reveil.operations.journals import Step, steps_of, time_of
@@ -21,7 +20,6 @@ from reveil.operations.users import known
 
 _ID = re.compile(r"[0-9a-f]{21}")
 _MOST_SIFTED = 1000
-_FAILURES = frozenset(get_args(Outcome)) - SUCCESSES
 
 
 class RunDetail(Struct, frozen=True):
@@ -64,7 +62,7 @@ class Runs:
         found = history.newest(self._broker, user, int(paging.after.score) if after else None)
         marked = ((Mark(sequence), run) async for sequence, run in found)
         if failed:
-            return await paging.sift(marked, lambda run: run.outcome in _FAILURES, _MOST_SIFTED)
+            return await paging.sift(marked, lambda run: run.outcome in FAILURES, _MOST_SIFTED)
         return await paging.take(marked)
 
     async def get(self, id: str, *, user: str | None = None) -> RunDetail:

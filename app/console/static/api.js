@@ -3,6 +3,7 @@ import { createContext, useContext, useEffect, useState } from "./lib.js";
 
 const TOKEN = `reveil.token ${location.pathname}`;
 const POLL_MS = 2000;
+const LONGEST_REST_MS = 15_000;
 // These could make a call's arguments read as other than they are.
 const REORDERING = /[\u202a-\u202e\u2066-\u2069]/g;
 
@@ -30,13 +31,14 @@ export function query(path, parameters) {
   return given.size ? `${path}${path.includes("?") ? "&" : "?"}${given}` : path;
 }
 
-const parse = (text) => JSON.parse(text.replace(REORDERING, "\ufffd"), exactly);
+export const parse = (text) => JSON.parse(text, faithful);
 
-// A long id in a call's arguments would be shown rounded, and approved as it is.
-const exactly = (_, value, context) =>
-  Number.isInteger(value) && !Number.isSafeInteger(value) && context
-    ? JSON.rawJSON(context.source)
-    : value;
+function faithful(_, value, context) {
+  if (typeof value === "string") return value.replace(REORDERING, "\ufffd");
+  // A long id in a call's arguments would be shown rounded, and approved as it is.
+  const isLong = Number.isInteger(value) && !Number.isSafeInteger(value);
+  return isLong && context ? JSON.rawJSON(context.source) : value;
+}
 
 async function send(method, path, { body, signal: abort, token = storedToken() } = {}) {
   const response = await fetch(`v1${path}`, {
@@ -79,12 +81,15 @@ export function useLive(path, every = POLL_MS) {
     async function load() {
       stop();
       const { signal } = (abort = new AbortController());
+      const began = performance.now();
       const found = await get(path, { signal }).then((data) => ({ data }), (error) => ({ error }));
       if (signal.aborted) return;
       // What was shown stays through an outage, but not once it is gone.
       const passing = found.error && !(found.error.status < 500);
       setState((old) => ({ path, data: passing && old.path === path ? old.data : undefined, ...found }));
-      if (every || passing) timer = setTimeout(loadIfSeen, every || POLL_MS);
+      // What is slow to answer is asked for less often, so that open tabs are no load to speak of.
+      const rest = Math.min(10 * (performance.now() - began), LONGEST_REST_MS);
+      if (every || passing) timer = setTimeout(loadIfSeen, Math.max(every || POLL_MS, rest));
     }
     const loadIfSeen = () => document.hidden || load();
     function stop() {

@@ -46,6 +46,12 @@ export const longDate = teller({ dateStyle: "full" });
 
 export const json = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
+/** What woke the agent, in a line. */
+export function worded({ kind, name, text }) {
+  const label = (kind === "event" || kind === "answer") && (name || kind);
+  return label ? `${label[0].toUpperCase()}${label.slice(1)}: ${text}` : text || name || "(an attachment)";
+}
+
 /** One word for a POSIX shell. */
 export const quoted = (text) =>
   /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;

@@ -7,6 +7,7 @@ import { userLink } from "./routes.js";
 
 const PAGE = 50;
 const FOLDED_CHARACTERS = 700;
+const FOLDED_LINES = 10;
 
 export const toast = (text) => signal("toast", text);
 
@@ -70,9 +71,9 @@ export function Loaded({ live: { data, error }, children: show }) {
 /** A listing, one live page at a time. */
 export const Paged = (props) => html`<${Pages} key=${props.path} ...${props} />`;
 
-function Pages({ path, every, icon, empty, children: show }) {
+function Pages({ path, icon, empty, children: show }) {
   const [cursors, setCursors] = useState([]);
-  const live = useLive(query(path, { limit: PAGE, after: cursors.at(-1) }), every);
+  const live = useLive(query(path, { limit: PAGE, after: cursors.at(-1) }));
   const next = live.data?.next;
   // Not `disabled`, which would take the keyboard's focus away while a page loads.
   const turn = (label, to) =>
@@ -112,8 +113,9 @@ export function Table({ items, columns, link }) {
 export function Verbatim({ value, whole, prose }) {
   const [open, setOpen] = useState(whole);
   const text = json(value) ?? "";
-  const folded = !open && text.length > FOLDED_CHARACTERS;
-  return html`<pre class=${prose ? "prose" : "code"}>${folded ? `${text.slice(0, FOLDED_CHARACTERS)}… ` : text}${
+  const start = text.slice(0, FOLDED_CHARACTERS).split("\n", FOLDED_LINES).join("\n");
+  const folded = !open && start.length < text.trimEnd().length;
+  return html`<pre class=${prose ? "prose" : "code"}>${folded ? `${start} … ` : text}${
     folded && html`<button class="link" onClick=${() => setOpen(true)}>Show all</button>`
   }</pre>`;
 }
@@ -135,7 +137,7 @@ export function Command({ text }) {
     await navigator.clipboard?.writeText(text).then(() => toast("Copied"));
   }
   return html`<div class="command">
-    <code ref=${code}>${text}</code>
+    <code ref=${code}>${text.split(/( )/).map((word) => (word === " " ? word : html`<span>${word}</span>`))}</code>
     <button class="plain" aria-label="Copy the command" onClick=${copy}><${Icon} name="copy" /></button>
   </div>`;
 }

@@ -1,6 +1,6 @@
 // A chat as the user. The journal is the record; the feed adds what is being written.
 import { act, signal, url, useFeed, useLive, useSession } from "../api.js";
-import { dated, usd } from "../format.js";
+import { dated, usd, worded, words } from "../format.js";
 import { Icon } from "../icons.js";
 import { html, useLayoutEffect, useRef, useState } from "../lib.js";
 import { runLink } from "../routes.js";
@@ -16,10 +16,10 @@ function Turn({ user, run }) {
   const line = ({ kind, name, text }) =>
     kind === "message" || kind === "sent"
       ? html`<${Bubble} kind=${kind === "message" ? "own" : name ? "notice" : "agent"}>${text || "(an attachment)"}<//>`
-      : html`<p class="aside"><${Icon} name=${kind} /> ${[name, text].filter(Boolean).join(": ")}</p>`;
+      : html`<p class="aside"><${Icon} name=${kind} /> ${worded({ kind, name, text })}</p>`;
   return html`${run.lines.map(line)}
     ${run.outcome &&
-    html`<a class="receipt" href=${runLink(user, run.id)}>${dated(run.ended)} · ${run.outcome} · ${usd(run.usd)}</a>`}`;
+    html`<a class="receipt" href=${runLink(user, run.id)}>${dated(run.ended)} · ${words(run.outcome)} · ${usd(run.usd)}</a>`}`;
 }
 
 function Composer({ user, onSent }) {

@@ -1,6 +1,6 @@
 // A user's day: a strip from midnight to midnight, and below it each run and each sleep.
 import { query, url, useLive } from "../api.js";
-import { clock, longDate, now, plural, span, sum, toneOf, usd } from "../format.js";
+import { clock, longDate, now, plural, span, sum, toneOf, usd, worded } from "../format.js";
 import { Icon } from "../icons.js";
 import { html } from "../lib.js";
 import { runLink, userLink } from "../routes.js";
@@ -10,11 +10,6 @@ const HOUR = 3_600_000;
 const LEAST_SLEEP = 60_000;
 
 const shifted = (date, days) => new Date(Date.parse(date) + days * 24 * HOUR).toISOString().slice(0, 10);
-
-/** What woke the agent, in a line. */
-const worded = ({ kind, name, text }) =>
-  ({ event: `${name || "Event"}: ${text}`, answer: `${name[0]?.toUpperCase()}${name.slice(1)}: ${text}` })[kind] ??
-  (text || name || "(an attachment)");
 
 /** The runs in order, with the times between them in which no thread was awake. */
 function stretches(runs, start, until) {
@@ -76,35 +71,39 @@ function Wake({ user, run, zone }) {
   </li>`;
 }
 
-function Timeline({ user, day, timers }) {
+function Timeline({ user, day }) {
+  const timers = useLive(url`/users/${user}/timers`).data?.items ?? [];
   const [start, end] = [day.start, day.end].map(Date.parse);
   const parts = stretches(day.runs, start, Math.min(end, now()));
-  const awake = sum(parts, ({ from, to, run }) => (run ? to - from : 0));
-  const about = `${plural(day.runs.length, "run")} · awake for ${span(awake)} · ${usd(sum(day.runs, (run) => run.usd))}`;
   const row = ({ from, to, run }) =>
     run
       ? html`<${Wake} key=${run.id} user=${user} run=${run} zone=${day.timezone} />`
       : to - from >= LEAST_SLEEP &&
         html`<li key=${from} class="asleep"><${Icon} name="moon" />Asleep for ${span(to - from)}</li>`;
-  return html`<${Card} title=${longDate(day.start, day.timezone)} aside=${html`<span class="dim">${about}</span>`}>
-    <${Strip} user=${user} day=${day} parts=${parts} timers=${timers} />
+  return html`<${Strip} user=${user} day=${day} parts=${parts} timers=${timers} />
     ${day.runs.length
       ? html`<ol class="day">${parts.map(row)}</ol>`
-      : html`<${Empty} icon="moon">No run of this day is on record.<//>`}
-  <//>`;
+      : html`<${Empty} icon="moon">No run of this day is on record.<//>`}`;
+}
+
+function summary({ runs }) {
+  const awake = sum(runs, (run) => (run.ended ? Date.parse(run.ended) : now()) - Date.parse(run.began));
+  return `${plural(runs.length, "run")} · awake for ${span(awake)} · ${usd(sum(runs, (run) => run.usd))}`;
 }
 
 export function Day({ user, parameters: { on } }) {
   const live = useLive(query(url`/users/${user}/day`, { on }), on ? 30_000 : undefined);
-  const timers = useLive(url`/users/${user}/timers`).data?.items ?? [];
   const date = /^\d{4}-\d\d-\d\d$/.test(on) && Date.parse(on) ? on : live.data?.date;
   const link = (days) => date && userLink(user, "day", { on: shifted(date, days) });
   const pick = ({ target }) => target.validity.valid && (location.hash = userLink(user, "day", { on: target.value }));
-  return html`<div class="row">
+  const aside = html`<span class="dim grow">${live.data && summary(live.data)}</span>
+    <div class="row">
+      ${on && html`<a class="button" href=${userLink(user)}>Today</a>`}
       <a class="button square" data-key="[" aria-label="The day before" href=${link(-1)}><${Icon} name="left" /></a>
       <input type="date" aria-label="Day" min="2000-01-01" required value=${date} onChange=${pick} />
       <a class="button square" data-key="]" aria-label="The day after" href=${link(1)}><${Icon} name="right" /></a>
-      ${on && html`<a class="button" href=${userLink(user)}>Today</a>`}
-    </div>
-    <${Loaded} live=${live}>${(day) => html`<${Timeline} user=${user} day=${day} timers=${timers} />`}<//>`;
+    </div>`;
+  return html`<${Card} title=${date ? longDate(date, "UTC") : "Today"} aside=${aside}>
+    <${Loaded} live=${live}>${(day) => html`<${Timeline} user=${user} day=${day} />`}<//>
+  <//>`;
 }

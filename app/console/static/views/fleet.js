@@ -1,8 +1,8 @@
 import { act, useLive, useSession } from "../api.js";
-import { clock, count, dated, percent, plural, span, sum, toneOf, usd, words } from "../format.js";
+import { clock, count, dated, percent, plural, span, sum, toneOf, usd } from "../format.js";
 import { html } from "../lib.js";
 import { Action, Badge, Card, Choices, Empty, Heading, Loaded, Stat } from "../ui.js";
-import { FAILURES_MS, RunTable } from "./runs.js";
+import { RunTable } from "./runs.js";
 
 // `bar` is the hours in one bar of a chart.
 const RANGES = {
@@ -41,25 +41,25 @@ function Chart({ hours, range, series, format, least }) {
     </div>`;
   const told = series.map(([, name, of]) => `${format(of(hours))} ${name}`).join(", ");
   return html`<div class="chart" role="img" aria-label="${range.label}: ${told}">
-    <div class="axis">${[top, top / 2, 0].map((value) => html`<small>${format(value)}</small>`)}</div>
+    <div class="axis">${[top, top / 2, 0].map((value) => html`<small>${format(value).replace(/(?<=\.\d\d+?)0+$/, "")}</small>`)}</div>
     <div class="bars">${bars.map(bar)}</div>
   </div>`;
 }
 
 function Figures({ figures: { total, hours }, range }) {
   const { agent } = useSession();
-  const failures = Object.entries(total.outcomes).filter(([name]) => toneOf(name) === "bad");
-  const [commonest] = failures.sort((a, b) => b[1] - a[1])[0] ?? [];
   const runs = Object.entries(TONES).map(([tone, name]) => [tone, name, (some) => runsIn(some, tone)]);
   const cost = [["accent", "spent", (some) => sum(some, (hour) => hour.usd)]];
   const legend = runs.map(([tone, name]) => html`<span class="key ${tone}">${name}</span>`);
   return html`<div class="stats">
-      <${Stat} label="Lag" value=${count(agent.lag)}>events wait; ${count(agent.working)} in hand<//>
+      <${Stat} label="Lag" value=${agent.lag ? span(agent.lag_seconds * 1000) : "0 s"}>
+        ${count(agent.lag)} waiting, ${count(agent.working)} in hand
+      <//>
       <${Stat} label="Runs" value=${count(total.runs)}>
         ${total.runs ? `${span(total.seconds_per_run * 1000)} on average` : "none yet"}
       <//>
       <${Stat} label="Failed" value=${count(total.failed)} tone=${total.failed ? "bad" : ""}>
-        ${commonest ? `${percent(total.failed / total.runs)}, most often ${words(commonest)}` : "none"}
+        ${percent(total.failed / (total.runs || 1))} of runs
       <//>
       <${Stat} label="Cost" value=${usd(total.usd)}>${usd(agent.usd_this_month)} this month<//>
       <${Stat} label="Cost for each task" value=${usd(total.usd_per_task)}>${count(total.completed)} completed<//>
@@ -77,9 +77,9 @@ function Figures({ figures: { total, hours }, range }) {
     </div>`;
 }
 
-function Latest({ title, failed, every, empty }) {
+function Latest({ title, failed, empty }) {
   const filter = failed ? "failed=true" : "";
-  const live = useLive(`/runs?limit=${LATEST}&${filter}`, every);
+  const live = useLive(`/runs?limit=${LATEST}&${filter}`);
   return html`<${Card} title=${title} aside=${html`<a href="#/runs?${filter}">See all</a>`}>
     <${Loaded} live=${live}>
       ${({ items }) =>
@@ -112,6 +112,6 @@ export function Fleet({ parameters }) {
     <${Loaded} live=${figures}>${(data) => html`<${Figures} figures=${data} range=${range} />`}<//>
     <div class="pair">
       <${Latest} title="Latest runs" empty="No run has ended yet." />
-      <${Latest} title="Latest failures" failed every=${FAILURES_MS} empty="None among the last 1,000 runs." />
+      <${Latest} title="Latest failures" failed empty="None among the last 1,000 runs." />
     </div>`;
 }

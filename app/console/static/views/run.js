@@ -5,7 +5,7 @@ import { Icon } from "../icons.js";
 import { html, useEffect, useState } from "../lib.js";
 import { runLink } from "../routes.js";
 import { Badge, Card, Command, Empty, Heading, Loaded, Outcome, User } from "../ui.js";
-import { Steps, resultText } from "./steps.js";
+import { Steps, callsOf, unframed } from "./steps.js";
 
 const MEANINGS = {
   step_limit: "The run made as many model calls as its budget allows, and was not done.",
@@ -22,19 +22,23 @@ const MEANINGS = {
   crashed: "The run kept killing its worker.",
 };
 
-function Failure({ outcome, cause, steps, command }) {
-  // The calls that the end of the run cut off are its effect, and not its cause.
+/** The first of the tools' errors, each once: later ones tend to follow from them. */
+function firstErrors(steps) {
+  const calls = callsOf(steps);
   const errors = steps
     .filter(({ kind, fields }) => kind === "returned" && fields.error)
-    .map(({ fields }) => resultText(fields.content))
-    .filter((text) => !text.startsWith("Not run:"));
-  const last = errors.at(-1);
-  const times = errors.filter((text) => text === last).length;
+    .map(({ fields }) => [calls.get(fields.call)?.name ?? "tool", unframed(fields.content)])
+    // The calls that the run's end cut off are its effect, and not its cause.
+    .filter(([, text]) => !text.startsWith("Not run:"));
+  return [...new Set(errors.map(([name, text]) => `${name}: ${text.slice(0, 400)}`))].slice(0, 3);
+}
+
+function Failure({ outcome, cause, steps, command }) {
+  const errors = firstErrors(steps);
   return html`<section class="failure" aria-label="Why it failed">
     <h2><${Icon} name="alert" />${MEANINGS[outcome] ?? `The run ended in ${words(outcome)}.`}</h2>
     ${cause && html`<pre class="code">${cause}</pre>`}
-    ${last && html`<p>The last error from a tool${times > 1 && `, which came ${times} times`}:</p>
-      <pre class="code">${last.slice(0, 500)}</pre>`}
+    ${errors.length > 0 && html`<p>Before that, tools failed:</p><pre class="code">${errors.join("\n")}</pre>`}
     ${command && html`<p>Turn this run into an eval case:</p><${Command} text=${command} />`}
   </section>`;
 }

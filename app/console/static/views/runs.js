@@ -3,16 +3,13 @@ import { html } from "../lib.js";
 import { runLink } from "../routes.js";
 import { Card, Choices, Heading, Outcome, Paged, Table, User, When } from "../ui.js";
 
-/** Failures are sifted from many runs, so they are asked for less often. */
-export const FAILURES_MS = 15_000;
-
 /** A `brief` table has the run's "cost" or its "cause", and no more. */
 export function RunTable({ runs, brief }) {
   const columns = [
     ["Outcome", (run) => html`<${Outcome} of=${run.outcome} />`],
     ["User", (run) => html`<${User} id=${run.user} />`],
     brief !== "cost" && [
-      brief ? "Cause" : "Cause or tools",
+      "Cause or tools",
       (run) => run.cause || [...new Set(run.tools)].join(", "),
       "wide dim",
     ],
@@ -27,7 +24,7 @@ export function RunTable({ runs, brief }) {
 export function RunsPage({ parameters: { failed } }) {
   const options = [["All", "#/runs", !failed], ["Failed", "#/runs?failed=true", failed]];
   const listing = failed
-    ? { path: "/runs?failed=true", every: FAILURES_MS, icon: "request", empty: "None has failed. A page looks through up to 1,000 runs." }
+    ? { path: "/runs?failed=true", icon: "request", empty: "None has failed. A page looks through up to 1,000 runs." }
     : { path: "/runs", icon: "moon", empty: "No run has ended yet." };
   return html`<${Heading} title="Runs" about="Everyone's ended runs, newest first.">
       <${Choices} label="Outcome" options=${options} />

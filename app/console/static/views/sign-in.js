@@ -26,6 +26,7 @@ export function SignIn() {
     <form class="card" onSubmit=${submit}>
       <img src="console/icon.svg" alt="" />
       <h1>Sign in to Reveil</h1>
+      <input hidden autocomplete="username" value="reveil" />
       <label>Token <input ref=${field} type="password" autocomplete="current-password" required /></label>
       ${error && html`<${Problem} error=${error} />`}
       <button class="primary">Sign in</button>

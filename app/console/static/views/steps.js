@@ -1,5 +1,5 @@
 // A run's journal, entry by entry. The numbers are those that the command line takes.
-import { url, useLive } from "../api.js";
+import { parse, url, useLive } from "../api.js";
 import { count, exact, json, plural, span, toneOf, usd, words } from "../format.js";
 import { Icon } from "../icons.js";
 import { html, useState } from "../lib.js";
@@ -8,10 +8,20 @@ import { Arguments, Badge, Dialog, Loaded, Verbatim } from "../ui.js";
 const ANSWERS = ["replied", "consulted", "failed"];
 
 /** The text in content of the Messages API. */
-export const resultText = (content) =>
+const resultText = (content) =>
   typeof content === "string"
     ? content
     : content.map((block) => block.text ?? (block.content ? resultText(block.content) : `(${block.type})`)).join("\n");
+
+/** A tool's result without the runtime's tags around it, and laid out if it is JSON. */
+export function unframed(content) {
+  const text = resultText(content).replace(/^(?:<runtime>.*?<\/runtime> )?(?:<data>(.*)<\/data>$)?/s, "$1");
+  try {
+    return /^[[{]/.test(text) ? json(parse(text)) : text;
+  } catch {
+    return text;
+  }
+}
 
 function Block({ block, whole }) {
   switch (block.type) {
@@ -101,12 +111,12 @@ function toolCall(fields, calls, allowed) {
     tone: fields.error ? "bad" : fields.request ? "wait" : "good",
     title: html`<code>${name}</code>${fields.error ? " failed" : fields.request ? " waits for an answer" : ""}`,
     about: [by && `allowed by ${by}`, fields.tainted && "untrusted text", span(fields.ms ?? 0)].filter(Boolean).join(" · "),
-    body: html`<${Arguments} input=${input} /><${Verbatim} value=${resultText(fields.content)} />`,
+    body: html`<${Arguments} input=${input} /><${Verbatim} value=${unframed(fields.content)} />`,
   };
 }
 
 /** Each call's name and arguments by its id. An approved one has the id of its request. */
-function callsOf(steps) {
+export function callsOf(steps) {
   const blocks = steps.flatMap(({ kind, fields }) => (kind === "replied" ? fields.content : []));
   const decided = steps.flatMap(({ fields }) => fields.items ?? []).filter(({ type }) => type === "decided");
   return new Map([
@@ -122,6 +132,7 @@ function described(run, number, calls, allowed) {
   if (ANSWERS.includes(kind) && run.steps[number - 2]?.kind === "asked") return null;
   switch (kind) {
     case "started":
+    case "armed":
       return null;
     case "heard": {
       const items = fields.items.map(taken);
@@ -135,7 +146,7 @@ function described(run, number, calls, allowed) {
     case "sent":
       return { icon: "sent", tone: "good", title: fields.code ? "Notice sent" : "Sent", about: fields.code, body: prose(fields.text) };
     case "noted":
-      return { icon: "note", title: "The runtime told the model", about: fields.why, body: prose(resultText(fields.content)) };
+      return { icon: "note", title: "The runtime told the model", about: fields.why, body: prose(resultText(fields.content).replace(/<\/?runtime>/g, "")) };
     case "compacted":
       return { icon: "note", title: "The transcript was summed up", body: prose(fields.text) };
     case "postponed":
