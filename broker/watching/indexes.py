@@ -42,6 +42,11 @@ def requests(broker: Broker, after: Mark, wanted: int) -> AsyncIterator[Mark]:
     return _walk(broker, [shard.requests for shard in broker.keys.shards], after, wanted)
 
 
+def reviews(broker: Broker, after: Mark, wanted: int) -> AsyncIterator[Mark]:
+    """Each message that waits for a reviewer as "<user> <id>", oldest first."""
+    return _walk(broker, [shard.reviews for shard in broker.keys.shards], after, wanted)
+
+
 async def armed(broker: Broker, after: Mark, wanted: int) -> AsyncIterator[Mark]:
     """The due queue's items that are timers or schedules, soonest first."""
     keys = [shard.due(timers.QUEUE) for shard in broker.keys.shards]
