@@ -29,14 +29,15 @@ async def measure(trial: Trial) -> Figures:
         # Moved now, or the writers' sessions would be found idle and close amid the wave.
         morning = noon + 20 * population.HOUR
         await clock.set_time(stage.client.broker, morning - population.HOUR // 2)
-        began = time.time()
+        began, idle = time.time(), _cpu_ms(trial)
         await stage.write(writers, QUESTION)
         await stage.until_out(first := 2 * len(writers))
+        usual_cpu = (_cpu_ms(trial) - idle) / len(writers)
         usual = len(writers) / (max((await stage.replies(writers, ANSWER)).values()) - began)
 
         await clock.set_time(stage.client.broker, morning - _LEAD_MS)
         await asyncio.sleep(_LEAD_MS / 1000)
-        due, published = time.time(), {}
+        due, published, idle = time.time(), {}, _cpu_ms(trial)
         async with trial.profiled("worker"):
             people = asyncio.create_task(_write_meanwhile(stage, published))
 
@@ -45,6 +46,7 @@ async def measure(trial: Trial) -> Figures:
 
             await trial.processes.until("the wave", fired, len(users))
             people.cancel()
+            cpu = (_cpu_ms(trial) - idle) / (len(users) + len(published))
         await population.until_quiet(stage.client.broker)
         sent = await stage.replies([*users, *published], ANSWER, first)
     if min(sent[user] for user in users) < due - 0.1:
@@ -54,8 +56,15 @@ async def measure(trial: Trial) -> Figures:
         "schedules, each fired once": len(users),
         "runs a second, schedules": len(users) / (max(sent[user] for user in users) - due),
         "runs a second, messages": usual,
+        "CPU ms a run, schedules": cpu,
+        "CPU ms a run, messages": usual_cpu,
         **{f"a person's wait, p{p} ms": percentile(waits, p) for p in (50, 99)},
     }
+
+
+def _cpu_ms(trial: Trial) -> float:
+    spent = trial.processes.cpu_seconds()
+    return 1000 * (spent["worker"] + spent["servers"])
 
 
 async def _register(stage: Stage, users: list[str], zone: str) -> None:
