@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 import msgspec
 
 from reveil.actors.tasks import background
+from reveil.actors.timer.pacing import Pacer
 from reveil.actors.timer.upkeep import upkeep
 from reveil.broker.broker import Broker
 from reveil.broker.memories import memory
@@ -19,10 +20,6 @@ from reveil.broker.queues.due import DueItem, DueQueue
 from reveil.broker.state.definitions import SWEEP, sweep
 from reveil.config.agent import Agent
 from reveil.config.events import Due
-
-# The most pointers that can stand in the stream before a person's message.
-_WINDOW = 128
-_WAIT_FOR_ROOM = 0.01
 
 
 @asynccontextmanager
@@ -43,24 +40,13 @@ class _Timer:
     def __init__(self, broker: Broker) -> None:
         self.queue = DueQueue(broker, timers.QUEUE)
         self._broker = broker
-        self._undelivered: list[int] = []
+        self._pacer = Pacer(broker)
 
     async def publish_due(self) -> None:
         await self.queue.wait()
-        items = await self.queue.claim(await self._room())
+        items = await self.queue.claim(await self._pacer.room())
         await asyncio.gather(*map(self._publish, items))
-
-    async def _room(self) -> int:
-        """Publishing keeps pace with the agents, so that a wave of schedules buries no message."""
-        pause = _WAIT_FOR_ROOM
-        while len(self._undelivered) > _WINDOW // 2:
-            progress = await self._broker.progress()
-            still = [seq for seq in self._undelivered if seq > progress.delivered]
-            self._undelivered = still if progress.waiting else []
-            if len(self._undelivered) > _WINDOW // 2:
-                await asyncio.sleep(pause)
-                pause = min(pause * 1.5, self._broker.settings.beat_seconds)
-        return _WINDOW - len(self._undelivered)
+        self._pacer.published(items)
 
     async def _publish(self, item: DueItem) -> None:
         broker = self._broker
@@ -73,4 +59,4 @@ class _Timer:
             return
         pointer = msgspec.json.encode(Due(key=key))
         sequence = await broker.nats.publish(broker.subjects.inbox(address), pointer)
-        self._undelivered.append(sequence)
+        self._pacer.undelivered.append(sequence)
