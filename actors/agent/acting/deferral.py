@@ -35,8 +35,9 @@ async def defer_call(wake: Wake, call: Call, tool: Tool, arguments: dict[str, An
         word = partial(call_named, tool.preview, wake.context(), arguments)
         preview = await hooks.consult(wake, "preview", word)
     text = preview if preview and isinstance(preview, str) else wake.word("approve", tool.name)
+    built_in = tool.name in wake.persona.built_in
     approver = await _approver(
-        wake, ToolCall(tool.name, tool.tier, arguments, wake.session.tainted)
+        wake, ToolCall(tool.name, tool.tier, arguments, wake.session.tainted, built_in)
     )
     input, seconds = _in_full(tool, call.input, arguments), tool.request_seconds
     # A preview may quote what it looked up, and later sessions recall the request's text.
