@@ -25,18 +25,19 @@ class Delays(NamedTuple):
 
 async def measure(broker: Broker, now: int) -> Delays:
     """The delays at this time."""
-
-    async def age_after(sequence: int) -> float:
-        stored = await broker.nats.read(broker.subjects.inbox_stream, sequence + 1, ">")
-        return max(0, now - stored.position.micros // 1000) / 1000 if stored else 0
-
     progress, due = await broker.progress(), await timers.earliest(broker)
     raised = await asyncio.gather(
         *(broker.redis.records(s.alarms, int) for s in broker.keys.shards)
     )
     return Delays(
-        await age_after(progress.delivered) if progress.waiting else 0,
-        await age_after(progress.floor) if progress.held else 0,
+        await age_after(broker, progress.delivered, now) if progress.waiting else 0,
+        await age_after(broker, progress.floor, now) if progress.held else 0,
         max(0, now - (due or now)) / 1000,
         sorted({about for each in raised for about, until in each.items() if until > now}),
     )
+
+
+async def age_after(broker: Broker, sequence: int, now: int) -> float:
+    """The age in seconds of the event that follows a sequence; 0 if there is none."""
+    stored = await broker.nats.read(broker.subjects.inbox_stream, sequence + 1, ">")
+    return max(0, now - stored.position.micros // 1000) / 1000 if stored else 0
