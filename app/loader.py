@@ -1,4 +1,4 @@
-"""Loading an agent from a path, or from `module[:name]`."""
+"""Loading an agent from a Python file, a manifest, or from `module[:name]`."""
 
 import importlib
 import importlib.util
@@ -9,12 +9,19 @@ from types import ModuleType
 from reveil.config.agent import Agent
 from reveil.config.errors import ConfigError
 
+FILE_MODULE = "_reveil_agent_"
+"""With a Python file's stem after it, the name of its module."""
+
+_MANIFESTS = (".yaml", ".yml")
+
 
 def load_agent(target: str, name: str | None = None) -> Agent:
     """The agent that a file or module defines. `name` chooses by `Agent.name` among several."""
+    if target.lower().endswith(_MANIFESTS):
+        return _load_manifest(Path(target), name)
     place, _, variable = (target, "", "") if Path(target).is_file() else target.partition(":")
     if not place:
-        raise ConfigError("name the agent's Python file, or its module")
+        raise ConfigError("name the agent's Python file, its manifest or its module")
     module = _import_file(Path(place)) if _is_path(place) else _import_module(place)
     found = {key: value for key, value in vars(module).items() if isinstance(value, Agent)}
     if not found:
@@ -29,6 +36,15 @@ def load_agent(target: str, name: str | None = None) -> Agent:
     return agents.pop()
 
 
+def _load_manifest(path: Path, name: str | None) -> Agent:
+    from reveil.manifests.files import load_manifest
+
+    agent = load_manifest(path)
+    if name not in (None, agent.name):
+        raise ConfigError(f'{path} defines the agent "{agent.name}", not "{name}"')
+    return agent
+
+
 def _is_path(place: str) -> bool:
     return place.endswith(".py") or "/" in place or place.startswith(".")
 
@@ -36,7 +52,7 @@ def _is_path(place: str) -> bool:
 def _import_file(path: Path) -> ModuleType:
     if path.is_dir():
         path /= "agent.py"
-    name = f"_reveil_agent_{path.stem}"
+    name = FILE_MODULE + path.stem
     spec = importlib.util.spec_from_file_location(name, path) if path.is_file() else None
     if spec is None or spec.loader is None:
         raise ConfigError(f"there is no Python file {path}")

@@ -89,6 +89,7 @@ class Agent:
         effort: How hard the model thinks; by default the API's own setting.
         prices: Prices by model id, for models that Reveil does not know.
         limits: How much each user's agent may keep.
+        offers: Modules whose public functions a stored version may use as tools.
         notices: Your own wording of the runtime's notices, by language and code.
     """
 
@@ -128,13 +129,18 @@ class Agent:
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
     prices: dict[str, Price] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
+    offers: Sequence[str] = ()
     notices: Notices = field(default_factory=dict)
     tools: dict[str, Tool] = field(default_factory=dict, init=False, repr=False)
     policies: list[Callable[..., Any]] = field(default_factory=list, init=False, repr=False)
     gates: list[Gate] = field(default_factory=list, init=False, repr=False)
+    manifest: tuple[Any, "Agent | None"] | None = field(default=None, init=False, repr=False)
+    """The manifest that it was built from, and the agent which that extends."""
 
     def __post_init__(self) -> None:
         self.default_plan = self.default_plan or next(iter(self.plans), "")
+        if isinstance(self.offers, str):
+            raise ConfigError(f"pass offers=[{self.offers!r}], a list")
         if self.dreaming:
             self.schedules = (*self.schedules, self.dreaming.schedule)
             self.gates.append(Gate(DREAMING, None, DREAMING))
