@@ -21,14 +21,29 @@ from reveil.discovery import with_local_servers
 from reveil.health import Health
 from reveil.local.proxy import with_own_proxy
 from reveil.probes import listen, serve_probes
+from reveil.shadow import shadowing
 
 if TYPE_CHECKING:
     from reveil.http.gateway import Front
 
 log = structlog.get_logger()
 
+
+@asynccontextmanager
+async def _agent_role(agent: Agent, broker: Broker) -> AsyncIterator[None]:
+    """A worker that takes up stored versions, and runs a shadow when there is one."""
+    async with agent_role(agent, broker, _revise) as shared, shadowing(shared):
+        yield
+
+
+def _revise(base: Agent, manifest: str) -> Agent:
+    from reveil.manifests.stored import revise  # most workers never need it
+
+    return revise(base, manifest)
+
+
 # In the order of starting. They stop in reverse, so what the last steps say is still sent.
-ROLES = {"dispatcher": dispatcher_role, "timer": timer_role, "agent": agent_role}
+ROLES = {"dispatcher": dispatcher_role, "timer": timer_role, "agent": _agent_role}
 DEFAULT_ROLES = ("agent", "timer", "dispatcher")
 ALL_ROLES = (*ROLES, "gateway", "proxy")
 

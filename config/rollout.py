@@ -128,6 +128,11 @@ class Rollout(Struct, frozen=True, omit_defaults=True):
         *earlier, stable = self.earlier or [BASE]
         return Rollout(stable, earlier=tuple(earlier), reviewed=self._reviewed_without(stable))
 
+    def without(self, user: str) -> "Rollout":
+        """With no mention of a user."""
+        named = tuple(each for each in self.stage.users or () if each != user)
+        return replace(self, stage=replace(self.stage, users=named))
+
     def _reviewed_without(self, version: str) -> str:
         return "" if self.reviewed == version else self.reviewed
 

@@ -1,15 +1,16 @@
 """From an agent's definition to what a worker runs: its models, tools and personas."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
-from typing import get_args
+from typing import TYPE_CHECKING, TypedDict, get_args
 
 from reveil.actors.agent import builtin
 from reveil.actors.agent.personas import Persona
 from reveil.actors.agent.prompt.prefix import build_prefix
 from reveil.actors.agent.thinking.interrupts import Interrupts
 from reveil.actors.agent.thinking.pauses import Pauses
+from reveil.actors.agent.versions import Versions
 from reveil.actors.agent.wake import Shared
 from reveil.broker.broker import Broker
 from reveil.broker.memories import memory
@@ -26,66 +27,118 @@ from reveil.config.tools import Tool
 from reveil.connectors.claude import Claude
 from reveil.connectors.mcp import MCP
 
+if TYPE_CHECKING:
+    from reveil.actors.agent.acting.egress import Egress
+
+
+Revise = Callable[[Agent, str], Agent]
+"""Takes the worker's own definition and a stored manifest, and gives that version's."""
+
 
 @asynccontextmanager
-async def prepared(agent: Agent, broker: Broker) -> AsyncIterator[Shared]:
+async def prepared(agent: Agent, broker: Broker, revise: Revise | None) -> AsyncIterator[Shared]:
     """Open all that the agent needs, and put its schedules in force."""
     async with AsyncExitStack() as stack:
-        models = await _open_models(agent, stack)
+        parts = _Parts(stack, definitions := Definitions(broker))
+        await parts.models_of(agent)  # a missing key is found before anything else is started
         deps = await stack.enter_async_context(agent.lifespan()) if agent.lifespan else None
+        egress = await parts.open_tools(agent, broker)
+
+        async def prepare(manifest: str, version: str) -> Shared:
+            if revise is None:
+                raise ConfigError("this worker takes no stored versions")
+            other = revise(agent, manifest)
+            return replace(base, agent=other, **await parts.cast(other, version))
+
+        versions = Versions(broker, definitions, prepare)
+        base = Shared(
+            agent=agent,
+            broker=broker,
+            definitions=definitions,
+            versions=versions,
+            pauses=await stack.enter_async_context(Pauses(broker, agent.alarm).shared()),
+            interrupts=await stack.enter_async_context(Interrupts(broker).shared()),
+            deps=deps,
+            egress=egress,
+            **await parts.cast(agent, BASE),
+        )
+        async with versions.serving(base):
+            await memory.declare_limits(broker, agent.limits)
+            prefix = base.plans[agent.default_plan].version
+            await definitions.note_deployed(prefix, [channel.name for channel in agent.channels])
+            yield base
+
+
+class _Roles(TypedDict):
+    plans: dict[str, Persona]
+    subagents: dict[str, Persona]
+    models: dict[Purpose, Model]
+
+
+class _Parts:
+    """What is opened once, and shared by every version."""
+
+    def __init__(self, stack: AsyncExitStack, definitions: Definitions) -> None:
+        self._open = stack.enter_async_context
+        self._definitions = definitions
+        self._models: dict[str | Model, Model] = {}
+        self._claude: Claude | None = None
+        self._toolsets: dict[int, Sequence[Tool]] = {}
+        self._bash: list[Tool] = []
+
+    async def models_of(self, agent: Agent) -> dict[str | Model, Model]:
+        wanted = [*map(agent.model_for, get_args(Purpose)), agent.models.fallback]
+        for given in [*wanted, *(sub.model for sub in agent.helpers)]:
+            if given is None or given in self._models:
+                continue
+            if isinstance(given, str):
+                self._claude = self._claude or await self._open(Claude(given))
+            elif isinstance(given, AbstractAsyncContextManager):
+                await self._open(given)
+            self._models[given] = self._named(given) if isinstance(given, str) else given
+        return self._models
+
+    async def open_tools(self, agent: Agent, broker: Broker) -> "Egress | None":
         egress = None
         if agent.services:
             from reveil.actors.agent.acting.egress import open_egress
 
-            egress = await stack.enter_async_context(open_egress(broker))
-        tools = list(agent.tools.values())
+            egress = await self._open(open_egress(broker))
         for toolset in agent.toolsets:
             if egress and isinstance(toolset, MCP) and toolset.is_among(agent.services):
                 listing = egress.outside_runs(toolset.list_as)
-                tools += await stack.enter_async_context(toolset.open(listing))
+                self._toolsets[id(toolset)] = await self._open(toolset.open(listing))
             else:
-                tools += await stack.enter_async_context(toolset.open())
+                self._toolsets[id(toolset)] = await self._open(toolset.open())
         if agent.sandbox:
             from reveil.actors.agent.acting.bash import (
                 bash_tool,  # only now: it brings an HTTP server
             )
 
-            tools.append(await stack.enter_async_context(bash_tool(agent, agent.sandbox, broker)))
-        definitions, cast = Definitions(broker), _Cast(agent, models, tools)
+            self._bash = [await self._open(bash_tool(agent, agent.sandbox, broker))]
+        return egress
+
+    async def cast(self, agent: Agent, version: str) -> _Roles:
+        """With a version, the personas' prefixes are stored."""
+        models = await self.models_of(agent)
+        found = [tool for toolset in agent.toolsets for tool in self._toolsets[id(toolset)]]
+        cast = _Cast(agent, models, [*agent.tools.values(), *found, *self._bash])
 
         async def frozen(persona: Persona) -> Persona:
-            return replace(persona, version=await definitions.freeze(build_prefix(agent, persona)))
+            prefix = build_prefix(agent, persona)
+            name = await self._definitions.freeze(prefix, version) if version else ""
+            return replace(persona, version=name)
 
-        plans = {
-            name: await frozen(cast.main(name, plan))
-            for name, plan in (agent.plans or {"": Plan()}).items()
-        }
-        subagents = {sub.name: await frozen(cast.helper(sub)) for sub in agent.helpers}
-        await memory.declare_limits(broker, agent.limits)
-        await definitions.declare({BASE: agent.declaration()})
-        version = plans[agent.default_plan].version
-        await definitions.note_deployed(version, [channel.name for channel in agent.channels])
-        purposes = {purpose: models[agent.model_for(purpose)] for purpose in get_args(Purpose)}
-        pauses = await stack.enter_async_context(Pauses(broker, agent.alarm).shared())
-        interrupts = await stack.enter_async_context(Interrupts(broker).shared())
-        yield Shared(
-            agent, broker, definitions, plans, subagents, purposes, pauses, interrupts, deps, egress
+        plans = agent.plans or {"": Plan()}
+        return _Roles(
+            plans={name: await frozen(cast.main(name, plan)) for name, plan in plans.items()},
+            subagents={sub.name: await frozen(cast.helper(sub)) for sub in agent.helpers},
+            models={purpose: models[agent.model_for(purpose)] for purpose in get_args(Purpose)},
         )
 
-
-async def _open_models(agent: Agent, stack: AsyncExitStack) -> dict[str | Model, Model]:
-    wanted = [*map(agent.model_for, get_args(Purpose)), agent.models.fallback]
-    opened: dict[str | Model, Model] = {}
-    default: Claude | None = None
-    for given in dict.fromkeys([*wanted, *(sub.model for sub in agent.helpers)]):
-        if isinstance(given, str):
-            default = default or await stack.enter_async_context(Claude(given))
-            opened[given] = default.named(given)
-        elif given is not None:
-            if isinstance(given, AbstractAsyncContextManager):
-                await stack.enter_async_context(given)
-            opened[given] = given
-    return opened
+    def _named(self, name: str) -> Model:
+        assert self._claude
+        return self._claude.named(name)
 
 
 class _Cast:

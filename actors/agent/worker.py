@@ -10,18 +10,20 @@ import structlog
 
 from reveil.actors.agent import fairness
 from reveil.actors.agent.loop import drain
-from reveil.actors.agent.preparation import prepared
+from reveil.actors.agent.preparation import Revise, prepared
 from reveil.actors.agent.quarantine import Quarantine
+from reveil.actors.agent.versions import UnloadableError
 from reveil.actors.agent.wake import Shared, Wake
 from reveil.actors.agent.watchdog import watchdog
 from reveil.actors.tasks import Tasks, background
 from reveil.broker.broker import Broker
-from reveil.broker.inboxes import dead, floors, retention
+from reveil.broker.inboxes import dead, floors
 from reveil.broker.inboxes.deliveries import Delivery, Puller
 from reveil.broker.inboxes.inbox import Inbox, claim
 from reveil.broker.privacy import traces
 from reveil.broker.privacy.tombstones import ErasedError
 from reveil.broker.servers.nats import Position
+from reveil.broker.state.versions import ENROL_SECONDS
 from reveil.config.agent import Agent
 from reveil.config.errors import FencedOutError, InvalidInputError, UnavailableError
 from reveil.config.events import Cancel, Due, Posted, decode_event
@@ -29,24 +31,26 @@ from reveil.config.records import DeadLetter
 
 log = structlog.get_logger()
 
-_HOUR = 3600
 _WAIT_FOR_CLAIMS = 0.005
 
 
 @asynccontextmanager
-async def agent_role(agent: Agent, broker: Broker) -> AsyncIterator[None]:
+async def agent_role(
+    agent: Agent, broker: Broker, revise: Revise | None = None
+) -> AsyncIterator[Shared]:
     """Work on inboxes. On leaving, steps under way finish and their batons are handed on."""
-    async with prepared(agent, broker) as shared:
+    async with prepared(agent, broker, revise) as shared:
         # So that the shards know their Redis server before the first claim, with no timer role too.
         await floors.raise_floors(broker, compare=False)
         with watchdog(broker.settings.beat_seconds):
             async with _Worker(shared).working():
-                yield
+                yield shared
 
 
 class _Worker:
     def __init__(self, shared: Shared) -> None:
-        self._shared = shared
+        assert shared.versions
+        self._shared, self._versions = shared, shared.versions
         self._broker = shared.broker
         self._token = os.urandom(6).hex()
         self._puller = Puller(shared.broker, self._receive)
@@ -58,7 +62,7 @@ class _Worker:
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
-        async with background(self._keep_batons), background(self._keep_prefix):
+        async with background(self._keep_batons), background(self._keep_versions):
             try:
                 async with self._puller.subscribed(), background(self._pull):
                     yield
@@ -86,10 +90,9 @@ class _Worker:
             if now - since > beat:
                 await delivery.keep()
 
-    async def _keep_prefix(self) -> None:
-        for persona in (*self._shared.plans.values(), *self._shared.subagents.values()):
-            await retention.keep_prefix(self._broker, persona.version)
-        await asyncio.sleep(_HOUR)
+    async def _keep_versions(self) -> None:
+        await self._versions.keep()
+        await asyncio.sleep(ENROL_SECONDS)
 
     def _receive(self, delivery: Delivery) -> None:
         # A late heartbeat brings a baton back. Claiming it would fence out this worker's own run.
@@ -148,6 +151,11 @@ class _Worker:
             if inbox:
                 await inbox.hand_over()
             return False
+        except UnloadableError as error:
+            # With no ack, the delivery comes again after a takeover's time, to any worker.
+            log.error("version.unloadable", subject=last.subject, cause=str(error))
+            assert inbox
+            await inbox.hand_over()
         return True
 
     async def _claim(self, burst: list[Delivery]) -> Inbox | None:
@@ -175,6 +183,7 @@ class _Worker:
     async def _hold(self, inbox: Inbox) -> bool:
         """True if the baton was released; False if this worker stops, or others are due a turn."""
         wake, turn = Wake(self._shared, inbox), fairness.Turn(inbox)
+        await self._versions.follow(wake)
         suspect = inbox.was_dropped or inbox.strikes
         if suspect and await self._quarantine.try_out(wake, self._is_stopping):
             return True

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from reveil.broker.broker import Broker
-from reveil.broker.inboxes import dead
+from reveil.broker.inboxes import dead, shadows
 from reveil.broker.keys import UserKeys
 from reveil.broker.memories import memory
 from reveil.broker.privacy import erasure, traces
@@ -160,6 +160,14 @@ class Export:
             value = await sources.load(self._broker, source, key)
             yield {"source": source, "key": key, "value": value}
 
+    async def _rollout(self) -> Records:
+        rollout = (await Definitions(self._broker).in_force()).rollout
+        if rollout and rollout.stage.names(self._user):
+            yield {"named_for": rollout.candidate}
+        for version, shadow in (await shadows.existing(self._broker)).items():
+            pieces = [piece async for piece in Export(shadow, self._user).document()]
+            yield {"shadow": version, "export": _readable("".join(pieces).encode())}
+
     async def _objects(self) -> Records:
         """Those that the records so far have named, and those that these name in turn."""
         while unread := sorted(self._named - self._shown):
@@ -192,6 +200,7 @@ SECTIONS: dict[str, tuple[Callable[[Export], Records], tuple[str, ...]]] = {
     "mailboxes": (Export._mailboxes, ()),
     "workspace": (lambda export: export._fields(export._keys.workspace), ("workspace",)),
     "objects": (Export._objects, ()),
+    "rollout": (Export._rollout, ()),
 }
 """Each section's reader, and which of the user's keys it shows."""
 

@@ -21,6 +21,7 @@ from reveil.config.money import nanos
 from reveil.config.names import JOB_THREAD, new_id
 from reveil.config.outbound import SUCCESSES, RunEnded
 from reveil.config.records import Arrived, Report, Task
+from reveil.config.rollout import version_of
 from reveil.config.seams import NATS
 from reveil.config.subagents import SubAgent
 from reveil.config.tools import Tool, json_schema
@@ -118,7 +119,8 @@ async def receive(wake: Wake, report: Report) -> None:
 
 def _task(wake: Wake, call: Call, money: int, ms: int) -> Task:
     job, words, tainted = new_id(wake.inbox.now())[-10:], tuple(asked(wake)), wake.session.tainted
-    return Task(job, call.name, wake.thread, wake.run.id, money, ms, asked=words, tainted=tainted)
+    task = Task(job, call.name, wake.thread, wake.run.id, money, ms, asked=words, tainted=tainted)
+    return replace(task, version=version_of(wake.session.opened.version))
 
 
 def _start_in_background(wake: Wake, call: Call, task: Task) -> None:

@@ -37,6 +37,8 @@ async def show_calls(wake: Wake, act: Callable[[Wake], Awaitable[None]]) -> None
 
 def _is_watched(wake: Wake) -> bool:
     """In a run that does not speak, the model's text is a private note."""
+    if wake.reviewed:  # the user would read what a reviewer has not seen
+        return False
     return presence.is_watched(wake.inbox.fields, wake.inbox.now()) and wake.run.speaks
 
 
