@@ -14,6 +14,8 @@ _COLUMNS = {
     "action": "id user at tool by outcome undoable input",
     "memory": "id size summary",
     "outbox": "id user waiting failures next_try",
+    "version": "id accepted_share decided runs failed usd usd_per_task stage",
+    "review": "id user version at text",
     "dead-letter": "id user direction at cause",
 }
 

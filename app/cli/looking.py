@@ -74,7 +74,7 @@ def _fetch(agent: str | None, kind: Kind, id: str | None, user: str | None) -> A
         return run_with_client(agent, lambda client: client.users.get(name))
     if id is None:
         raise InvalidInputError(f"name the {kind.name} by its id; see `reveil get {kind.plural}`")
-    if kind.name != "run":
+    if kind.name not in ("run", "version"):
         kind.identify(id, user)
     return run_with_client(agent, lambda client: kind.operations(client).get(id, user=user))
 
@@ -84,6 +84,8 @@ async def _list(
 ) -> None:
     if kind.name == "memory" and user is None:
         raise InvalidInputError("memory belongs to a user; name one with --user")
+    if kind.name == "version" and user is not None:
+        raise InvalidInputError("versions belong to the agent; leave --user out")
     whose = {} if user is None else {"user": user}
     after, limit = pages.after, MAX_LIMIT if pages.all else pages.limit
     with printing.progress(f"Listing {kind.plural}", beside_output=True) as report:

@@ -5,9 +5,21 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 _Kinds = Literal[
-    "agents", "users", "runs", "timers", "requests", "actions", "memory", "outbox", "dead-letters"
+    "agents",
+    "users",
+    "runs",
+    "timers",
+    "requests",
+    "actions",
+    "memory",
+    "outbox",
+    "dead-letters",
+    "versions",
+    "reviews",
 ]
-_Singulars = Literal["agent", "user", "run", "timer", "request", "action", "dead-letter"]
+_Singulars = Literal[
+    "agent", "user", "run", "timer", "request", "action", "dead-letter", "version", "review"
+]
 AnyKind = Annotated[Literal[_Kinds, _Singulars], Parameter(show_choices=False)]
 Suspendable = Literal["user", "users", "agent", "agents"]
 Output = Annotated[Literal["table", "json"], Parameter(alias="-o", help="The format.")]
@@ -31,10 +43,10 @@ def get(
     output: Output = "table",
     agent: AgentName = None,
 ) -> None:
-    """List agents, users, runs, timers, requests, actions, memory, outbox or dead-letters.
+    """List agents, users, runs, timers, requests, versions and more.
 
     Args:
-        kind: What to list; the singular works too.
+        kind: Those, or actions, memory, outbox, dead-letters or reviews; the singular works too.
         id: Only this one.
         user: Only this user's.
         limit: The size of a page, up to 1000.
