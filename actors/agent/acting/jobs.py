@@ -120,7 +120,7 @@ async def receive(wake: Wake, report: Report) -> None:
 def _task(wake: Wake, call: Call, money: int, ms: int) -> Task:
     job, words, tainted = new_id(wake.inbox.now())[-10:], tuple(asked(wake)), wake.session.tainted
     task = Task(job, call.name, wake.thread, wake.run.id, money, ms, asked=words, tainted=tainted)
-    return replace(task, version=version_of(wake.session.opened.version))
+    return replace(task, version=version_of(wake.session.opened.version), trace=wake.trace)
 
 
 def _start_in_background(wake: Wake, call: Call, task: Task) -> None:
