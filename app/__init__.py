@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from reveil.config.policy import Ask as Ask
     from reveil.config.policy import Deny as Deny
     from reveil.config.policy import ToolCall as ToolCall
+    from reveil.config.rollout import Stage as Stage
     from reveil.config.sandbox import Sandbox as Sandbox
     from reveil.config.schedule import Schedule as Schedule
     from reveil.config.seams import Nats as Nats
@@ -93,6 +94,7 @@ _HOMES = {
         "config.passes": "ProxyError",
         "config.services": "Rule Service",
         "connectors.identity": "Identity verify_identity",
+        "config.rollout": "Stage",
         "config.sandbox": "Sandbox",
         "config.schedule": "Schedule",
         "config.channel": "Channel",

@@ -15,6 +15,7 @@ from reveil.cli import (
     memory,
     operating,
     privacy,
+    rollout,
     serving,
     shell,
     starting,
@@ -40,7 +41,7 @@ def main() -> None:
         version=_version,
     )
     daily = (starting, serving, talking, linking, operating, top, privacy, maintaining, shell)
-    for module in (*daily, evaluating, chaos):
+    for module in (*daily, evaluating, rollout, chaos):
         for command in module.COMMANDS:
             app.command(command)
     app.command(memory.group())
