@@ -159,7 +159,7 @@ class UserKeys:
         `forgotten`: memory's versions are whole from this time on; `dreamed`: the time up to
         which dreams have read; `g:<gate>`: its state; `busy:<tool>`: a call that outlived its run;
         `call:<thread>`: when the model call for which that thread has reserved money must end;
-        `suspended`."""
+        `trace:<thread>`: its open run and that run's trace, if tracing is on; `suspended`."""
         return f"{self.shard.base}:user:{self.user}"
 
     @property
