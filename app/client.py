@@ -31,9 +31,12 @@ from reveil.operations.outbox import Outbox
 from reveil.operations.privacy import Privacy
 from reveil.operations.prompts import Prompts
 from reveil.operations.requests import Requests
+from reveil.operations.reviews import Reviews
+from reveil.operations.rollout import Rollouts
 from reveil.operations.runs import Runs
 from reveil.operations.timers import Timers
 from reveil.operations.users import Users
+from reveil.operations.versions import Versions
 
 TOKEN_SECONDS = 900
 
@@ -80,6 +83,9 @@ class Client:
         self.outbox = Outbox(broker)
         self.dead_letters = DeadLetters(broker)
         self.links = Links(broker)
+        self.versions = Versions(broker)
+        self.rollout = Rollouts(broker)
+        self.reviews = Reviews(broker)
         self.privacy = Privacy(broker)
 
     async def publish(self, user: UserId, event: Mapping[str, Any], *, thread: str = "") -> str:
