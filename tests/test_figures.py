@@ -13,6 +13,7 @@ from reveil import Budget
 from reveil.broker.state import figures
 from reveil.config.errors import InvalidInputError
 from reveil.config.outbound import Outcome
+from reveil.config.rollout import BASE
 from reveil.testing import call, last_text, say, tool_results
 
 NINE = datetime(2027, 3, 1, 9, tzinfo=UTC)
@@ -100,6 +101,7 @@ async def test_answers_and_ratings_count_for_the_version_that_earned_them(bed, c
     assert (old.accepted_share, old.unprompted, old.useful_share) == (0.25, 1, 1)
     assert (new.accepted_share, new.useful, new.prompted) == (None, 0, 5)
     assert (await client.figures.get(hours=48, version=new.version)).total == new
+    assert (await client.figures.get(hours=48, version=BASE)).versions == (old, new)
 
 
 async def test_the_command_and_the_route_give_the_same_figures(bed, client):

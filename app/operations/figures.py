@@ -12,6 +12,7 @@ from reveil.broker.state.figures import HOUR_MS, KEPT_DAYS
 from reveil.config.errors import InvalidInputError
 from reveil.config.money import NANOS
 from reveil.config.outbound import FAILURES, Outcome
+from reveil.config.rollout import version_of
 from reveil.operations.pages import moment
 
 HOURS = 24
@@ -79,7 +80,10 @@ class Figures:
         self._broker = broker
 
     async def get(self, *, hours: int = HOURS, version: str | None = None) -> Breakdown:
-        """The figures of the last hours, this one included: of every version, or of one."""
+        """The figures of the last hours, this one included: of every version, or of one.
+
+        `version` is as a run has it, or else the name of a stored one, such as "v2".
+        """
         if not 1 <= hours <= MOST_HOURS:
             raise InvalidInputError(
                 f"figures are kept for {KEPT_DAYS} days: 1 to {MOST_HOURS} hours"
@@ -89,7 +93,7 @@ class Figures:
         by_version: dict[str, Counter[str]] = defaultdict(Counter)
         found = await figures.read(self._broker, min(by_hour), last)
         for (hour, whose), counts in sorted(found.items()):
-            if version in (None, whose):
+            if version in (None, whose, version_of(whose)):
                 by_hour[hour].update(counts)
                 by_version[whose].update(counts)
         return Breakdown(
