@@ -12,9 +12,9 @@ from playwright.async_api import expect
 from processes import finished
 from starlette.applications import Starlette
 from starlette.routing import Mount
-from support import Gate, in_turn, make_agent, publish_raw, texts, write
+from support import Gate, in_turn, make_agent, publish_raw, texts, until, write
 
-from reveil import Budget, Gateway, Schedule
+from reveil import Budget, Gateway, Schedule, Stage
 from reveil.actors.gateway.server import serve_http
 from reveil.evals import load_cases
 from reveil.local import free_port
@@ -220,6 +220,43 @@ async def test_the_reader_sees_pages_and_changes_nothing_where_the_gateway_is_mo
         await page.get_by_label("Sign out").click()
         await expect(page.get_by_label("Token")).to_be_visible()
         assert await page.evaluate("sessionStorage.length") == 0
+
+
+async def test_a_version_goes_from_shadow_through_review_to_everyone_and_back(bed, model):
+    model.script = lambda request: say(f"I am {request['system'][0]['text'].split()[0]}.")
+    client = await bed.start(make_agent(instructions="old"), ALL_ROLES)
+    await client.rollout.apply("extends: agent.py\ninstructions: new", Stage(shadow=True))
+    await write(bed, "ada", "Hello")
+    async with browsing(bed.url) as page:
+        await sign_in(page, bed.url, bed.settings.token, "versions")
+        await expect(page.locator(".turn pre")).to_have_text(["I am old.", "I am new."])
+        await page.get_by_role("button", name="Change the stage").click()
+        await page.get_by_label("Named users").fill("cy, di")
+        await page.get_by_label("waits for a reviewer").check()
+        await page.get_by_role("dialog").get_by_role("button", name="Change the stage").click()
+        await expect(page.get_by_role("dialog")).to_be_hidden()
+        assert (await client.rollout.get()).stage == Stage(users=("cy", "di"), fraction=1)
+
+        for user in ("ann", "ben", "bob"):
+            await write(bed, user, "Hello")
+            await until(lambda user=user: has_review(client, user))
+        await page.get_by_role("link", name="Reviews 3").click()
+        await confirm(page, "Send", page.get_by_role("article").filter(has_text="ann"))
+        await confirm(page, "Send", page.get_by_role("article").filter(has_text="ben"), edit="Hi.")
+        await confirm(page, "Reject", page.get_by_role("article").filter(has_text="bob"))
+        assert [await texts(bed, each) for each in ("ann", "ben", "bob")] == [["I am new."], ["Hi."], []]
+
+        await go(page, "versions")
+        await expect(page.get_by_role("row").filter(has_text="reviewed")).to_contain_text("33% of 3")
+        await confirm(page, "Promote")
+        assert (await client.rollout.get()).stable == "v1"
+        await expect(page.get_by_text("Try a new version")).to_be_visible()
+        await confirm(page, "Roll back")
+        assert (await client.rollout.get()).stable == "base"
+
+
+async def has_review(client, user):
+    return user in {each.user for each in (await client.reviews.page()).items}
 
 
 async def test_the_files_come_with_a_strict_policy_and_no_others_are_served(bed):

@@ -94,10 +94,8 @@ def env() -> None:
 async def _welcome(agent: "Agent", settings: "Settings") -> None:
     from reveil.console.pages import PATH
 
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.http_host, settings.http_host)
-    address = f"http://{f'[{host}]' if ':' in host else host}:{settings.http_port}{PATH}"
     token = "REVEIL_TOKEN" if os.environ.get("REVEIL_TOKEN") else "the token from `reveil env`"
-    show(f"The console is at {address}; sign in with {token}")
+    show(f"The console is at {settings.own_gateway_url}{PATH}; sign in with {token}")
     await invite_owners(agent, settings)
 
 

@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from reveil.broker.broker import Broker, Progress
 from reveil.broker.inboxes import suspension
+from reveil.broker.queues import reviews
 from reveil.broker.servers.nats import JetStreamError
 from reveil.broker.state import attention, ledger
 from reveil.broker.state.definitions import Definitions
-from reveil.broker.watching import views
+from reveil.broker.watching import delays, views
 from reveil.config.cron import local
 from reveil.config.errors import InvalidInputError
 from reveil.config.money import NANOS
@@ -23,8 +24,10 @@ class AgentInfo(Struct, frozen=True):
 
     Attributes:
         lag: Events that no worker has been given yet.
+        lag_seconds: The age of the oldest of those.
         working: Events that workers have in hand.
         parked: Inboxes whose work waits for a resume.
+        reviews: Messages that wait for a reviewer.
         useful_share: Of unprompted messages, those that were answered or rated useful.
     """
 
@@ -37,9 +40,11 @@ class AgentInfo(Struct, frozen=True):
     usd_this_month: float
     useful_share: float | None
     lag: int
+    lag_seconds: float
     working: int
     parked: int
     requests: int
+    reviews: int
     dead_letters: int
     timezone: str
     tools: tuple[str, ...]
@@ -67,7 +72,9 @@ class AgentOperations:
             self._progress(),
             suspension.is_agent_suspended(broker),
         )
-        today = str(local(await broker.now(), "UTC").date())
+        now = await broker.now()
+        age = await delays.age_after(broker, progress.delivered, now) if progress.waiting else 0
+        today = str(local(now, "UTC").date())
         spend = await self.spend(today[:7])
         prefix = await definitions.prefix(version)
         tools = msgspec.json.decode(prefix.tools, type=list[_Tool]) if prefix else []
@@ -81,9 +88,11 @@ class AgentOperations:
             usd_today=spend.get(today, 0),
             usd_this_month=round(sum(spend.values()), 9),
             lag=progress.waiting,
+            lag_seconds=age,
             working=progress.held,
             parked=totals.parked,
             requests=totals.requests,
+            reviews=await reviews.count(broker),
             dead_letters=totals.dead,
             timezone=declaration.timezone,
             tools=tuple(tool.name for tool in tools),

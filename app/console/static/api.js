@@ -82,11 +82,18 @@ export function useLive(path, every = POLL_MS) {
       stop();
       const { signal } = (abort = new AbortController());
       const began = performance.now();
-      const found = await get(path, { signal }).then((data) => ({ data }), (error) => ({ error }));
+      const found = await get(path, { signal }).then(
+        (data) => ({ data }),
+        (error) => ({ error }),
+      );
       if (signal.aborted) return;
       // What was shown stays through an outage, but not once it is gone.
       const passing = found.error && !(found.error.status < 500);
-      setState((old) => ({ path, data: passing && old.path === path ? old.data : undefined, ...found }));
+      setState((old) => ({
+        path,
+        data: passing && old.path === path ? old.data : undefined,
+        ...found,
+      }));
       // What is slow to answer is asked for less often, so that open tabs are no load to speak of.
       const rest = Math.min(10 * (performance.now() - began), LONGEST_REST_MS);
       if (every || passing) timer = setTimeout(loadIfSeen, Math.max(every || POLL_MS, rest));
@@ -118,7 +125,7 @@ export function useFeed(user, hear) {
         const response = await send("GET", url`/users/${user}/feed`, { signal: abort.signal });
         const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
         hear({ kind: "open" });
-        for (let rest = "", part; !(part = await reader.read()).done; ) {
+        for (let rest = "", part; !(part = await reader.read()).done;) {
           const lines = (rest + part.value).split("\n");
           rest = lines.pop();
           for (const line of lines) if (line.startsWith("data: ")) hear(parse(line.slice(6)));

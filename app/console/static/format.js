@@ -49,7 +49,9 @@ export const json = (value) => (typeof value === "string" ? value : JSON.stringi
 /** What woke the agent, in a line. */
 export function worded({ kind, name, text }) {
   const label = (kind === "event" || kind === "answer") && (name || kind);
-  return label ? `${label[0].toUpperCase()}${label.slice(1)}: ${text}` : text || name || "(an attachment)";
+  return label
+    ? `${label[0].toUpperCase()}${label.slice(1)}: ${text}`
+    : text || name || "(an attachment)";
 }
 
 /** One word for a POSIX shell. */

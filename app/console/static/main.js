@@ -10,12 +10,14 @@ import { Finder } from "./views/finder.js";
 import { Fleet } from "./views/fleet.js";
 import { LettersPage } from "./views/letters.js";
 import { RequestsPage } from "./views/requests.js";
+import { ReviewsPage } from "./views/reviews.js";
 import { Run } from "./views/run.js";
 import { RunsPage } from "./views/runs.js";
 import { SignIn } from "./views/sign-in.js";
 import { TimersPage } from "./views/timers.js";
 import { UserPage } from "./views/user.js";
 import { UsersPage } from "./views/users.js";
+import { VersionsPage } from "./views/versions.js";
 
 const TOAST_MS = 4000;
 const THEME = "reveil.theme";
@@ -25,9 +27,35 @@ const SECTIONS = [
   { path: "", title: "Fleet", icon: "fleet", key: "f", View: Fleet },
   { path: "runs", title: "Runs", icon: "runs", key: "r", View: RunsPage },
   { path: "users", title: "Users", icon: "user", key: "u", View: UsersPage, total: "users" },
-  { path: "requests", title: "Requests", icon: "request", key: "a", View: RequestsPage, total: "requests", tone: "wait" },
+  {
+    path: "requests",
+    title: "Requests",
+    icon: "request",
+    key: "a",
+    View: RequestsPage,
+    total: "requests",
+    tone: "wait",
+  },
   { path: "timers", title: "Timers", icon: "timer", key: "t", View: TimersPage },
-  { path: "dead-letters", title: "Dead letters", icon: "letter", key: "d", View: LettersPage, total: "dead_letters", tone: "bad" },
+  {
+    path: "dead-letters",
+    title: "Dead letters",
+    icon: "letter",
+    key: "d",
+    View: LettersPage,
+    total: "dead_letters",
+    tone: "bad",
+  },
+  { path: "versions", title: "Versions", icon: "versions", key: "v", View: VersionsPage },
+  {
+    path: "reviews",
+    title: "Reviews",
+    icon: "message",
+    key: "w",
+    View: ReviewsPage,
+    total: "reviews",
+    tone: "wait",
+  },
 ];
 
 function View({ place: { parts, parameters } }) {

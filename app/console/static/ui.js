@@ -37,8 +37,7 @@ export const Stat = ({ label, value, tone, children }) =>
 export const Badge = ({ tone = "quiet", children }) =>
   html`<span class="badge ${tone}">${children}</span>`;
 
-export const Outcome = ({ of }) =>
-  html`<${Badge} tone=${toneOf(of)}>${words(of ?? "running")}<//>`;
+export const Outcome = ({ of }) => html`<${Badge} tone=${toneOf(of)}>${words(of ?? "running")}<//>`;
 
 export const When = ({ time }) =>
   html`<time datetime=${new Date(time).toISOString()} title=${exact(time)}>${relative(time)}</time>`;
@@ -71,9 +70,9 @@ export function Loaded({ live: { data, error }, children: show }) {
 /** A listing, one live page at a time. */
 export const Paged = (props) => html`<${Pages} key=${props.path} ...${props} />`;
 
-function Pages({ path, icon, empty, children: show }) {
+function Pages({ path, size = PAGE, icon, empty, children: show }) {
   const [cursors, setCursors] = useState([]);
-  const live = useLive(query(path, { limit: PAGE, after: cursors.at(-1) }));
+  const live = useLive(query(path, { limit: size, after: cursors.at(-1) }));
   const next = live.data?.next;
   // Not `disabled`, which would take the keyboard's focus away while a page loads.
   const turn = (label, to) =>
@@ -81,12 +80,14 @@ function Pages({ path, icon, empty, children: show }) {
   return html`<${Loaded} live=${live}>
       ${({ items }) => (items.length ? show(items) : html`<${Empty} icon=${icon}>${empty}<//>`)}
     <//>
-    ${(next || cursors.length > 0) &&
-    html`<footer class="pager">
+    ${
+      (next || cursors.length > 0) &&
+      html`<footer class="pager">
       <span>Page ${cursors.length + 1}</span>
       ${turn("Previous", cursors.length > 0 && cursors.slice(0, -1))}
       ${turn("Next", next && [...cursors, next])}
-    </footer>`}`;
+    </footer>`
+    }`;
 }
 
 /** `columns` are `[title, cell, class]`. With `link`, the first cell's link covers its row. */
@@ -97,9 +98,11 @@ export function Table({ items, columns, link }) {
       ${shown.map(
         ([, cell, kind], place) =>
           html`<td class=${kind}>
-            ${link && !place
-              ? html`<a class="cover" data-row href=${link(item)}>${cell(item)}</a>`
-              : cell(item)}
+            ${
+              link && !place
+                ? html`<a class="cover" data-row href=${link(item)}>${cell(item)}</a>`
+                : cell(item)
+            }
           </td>`,
       )}
     </tr>`;
@@ -125,9 +128,18 @@ export const Arguments = ({ input, whole }) =>
   Object.keys(input).length > 0 &&
   html`<dl class="arguments">
     ${Object.entries(input).map(
-      ([name, value]) => html`<dt>${name}</dt><dd><${Verbatim} prose value=${value} whole=${whole} /></dd>`,
+      ([name, value]) =>
+        html`<dt>${name}</dt><dd><${Verbatim} prose value=${value} whole=${whole} /></dd>`,
     )}
   </dl>`;
+
+/** A field that has a value only once it was changed, since what is shown of a text can be lossy. */
+export function Editor({ label, name, text }) {
+  const [changed, setChanged] = useState(false);
+  return html`<label>${label}
+    <textarea rows="7" autofocus name=${changed ? name : null} defaultValue=${text} onInput=${() => setChanged(true)} />
+  </label>`;
+}
 
 export function Command({ text }) {
   const code = useRef();
@@ -175,11 +187,13 @@ export function Action({ label, title, kind = "", run, children }) {
     }
   }
   return html`<button class=${kind === "danger" ? "" : kind} onClick=${() => setState({})}>${label}</button>
-    ${state &&
-    html`<${Dialog} title=${title} onClose=${() => setState(null)}>
+    ${
+      state &&
+      html`<${Dialog} title=${title} onClose=${() => setState(null)}>
       <form onSubmit=${submit}>
         ${children} ${state.error && html`<${Problem} error=${state.error} />`}
         <footer><button class=${kind || "primary"} aria-disabled=${state.busy}>${label}</button></footer>
       </form>
-    <//>`}`;
+    <//>`
+    }`;
 }

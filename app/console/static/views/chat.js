@@ -18,8 +18,10 @@ function Turn({ user, run }) {
       ? html`<${Bubble} kind=${kind === "message" ? "own" : name ? "notice" : "agent"}>${text || "(an attachment)"}<//>`
       : html`<p class="aside"><${Icon} name=${kind} /> ${worded({ kind, name, text })}</p>`;
   return html`${run.lines.map(line)}
-    ${run.outcome &&
-    html`<a class="receipt" href=${runLink(user, run.id)}>${dated(run.ended)} · ${words(run.outcome)} · ${usd(run.usd)}</a>`}`;
+    ${
+      run.outcome &&
+      html`<a class="receipt" href=${runLink(user, run.id)}>${dated(run.ended)} · ${words(run.outcome)} · ${usd(run.usd)}</a>`
+    }`;
 }
 
 function Composer({ user, onSent }) {
@@ -32,7 +34,10 @@ function Composer({ user, onSent }) {
     if (!text.trim()) return;
     field.current.value = "";
     try {
-      onSent({ ...(await act("POST", url`/users/${user}/events`, { kind: "message", text })), text });
+      onSent({
+        ...(await act("POST", url`/users/${user}/events`, { kind: "message", text })),
+        text,
+      });
       setError(null);
     } catch (failure) {
       field.current.value = text + field.current.value;
@@ -62,7 +67,8 @@ export function Chat({ user }) {
   useFeed(user, (item) => {
     if (item.thread) return;
     const { kind, run } = item;
-    if (kind === "text") setDraft(({ text = "" }) => ({ run, text: (item.offset ? text : "") + item.text }));
+    if (kind === "text")
+      setDraft(({ text = "" }) => ({ run, text: (item.offset ? text : "") + item.text }));
     else if (kind === "tool") setDraft({ run, tool: item.state === "started" && item.tool });
     else signal("changed");
   });
@@ -71,13 +77,15 @@ export function Chat({ user }) {
   const taken = new Set(runs.flatMap((run) => run.lines.map((line) => line.event)));
   const waiting = sent.filter(({ id }) => !taken.has(id));
   if (waiting.length < sent.length) setSent(waiting);
-  const writing = draft.run && !runs.some((run) => run.id === draft.run && run.outcome) ? draft : null;
+  const writing =
+    draft.run && !runs.some((run) => run.id === draft.run && run.outcome) ? draft : null;
   const busy = writing || waiting.length > 0 || runs.some((run) => !run.outcome);
 
   const log = useRef();
   const atEnd = useRef(true);
   useLayoutEffect(() => void (atEnd.current && log.current.scrollTo(0, log.current.scrollHeight)));
-  const onScroll = ({ target }) => (atEnd.current = target.scrollHeight - target.scrollTop - target.clientHeight < NEAR_END);
+  const onScroll = ({ target }) =>
+    (atEnd.current = target.scrollHeight - target.scrollTop - target.clientHeight < NEAR_END);
   function onSent(message) {
     atEnd.current = true;
     setSent((earlier) => [...earlier, message]);

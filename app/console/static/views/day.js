@@ -9,7 +9,8 @@ import { Card, Empty, Loaded, Outcome } from "../ui.js";
 const HOUR = 3_600_000;
 const LEAST_SLEEP = 60_000;
 
-const shifted = (date, days) => new Date(Date.parse(date) + days * 24 * HOUR).toISOString().slice(0, 10);
+const shifted = (date, days) =>
+  new Date(Date.parse(date) + days * 24 * HOUR).toISOString().slice(0, 10);
 
 /** The runs in order, with the times between them in which no thread was awake. */
 function stretches(runs, start, until) {
@@ -42,9 +43,12 @@ function Strip({ user, day, parts, timers }) {
   return html`<div class="strip" aria-hidden="true">
     ${ticks.map((time) => html`<small style=${{ left: `${at(time)}%` }}>${tell(time)}</small>`)}
     ${parts.map(part)}
-    ${timers.filter(({ due }) => within(Date.parse(due))).map(
-      ({ due, note }) => html`<i class="wake due" style=${over(Date.parse(due))} title="${tell(due)} · ${note}" />`,
-    )}
+    ${timers
+      .filter(({ due }) => within(Date.parse(due)))
+      .map(
+        ({ due, note }) =>
+          html`<i class="wake due" style=${over(Date.parse(due))} title="${tell(due)} · ${note}" />`,
+      )}
     ${within(now()) && html`<i class="now" style=${over(now())} />`}
   </div>`;
 }
@@ -61,9 +65,10 @@ function Wake({ user, run, zone }) {
         ${sent.length > 0 && html`<span>${sent.map(({ text }) => text).join(" ")}</span>`}
       </span>
       <span class="chips">
-        ${[...new Set([run.thread && `thread ${run.thread}`, ...run.tools])].filter(Boolean).slice(0, 3).map(
-          (name) => html`<code>${name}</code>`,
-        )}
+        ${[...new Set([run.thread && `thread ${run.thread}`, ...run.tools])]
+          .filter(Boolean)
+          .slice(0, 3)
+          .map((name) => html`<code>${name}</code>`)}
       </span>
       <span class="number dim">${usd(run.usd)}</span>
       <${Outcome} of=${run.outcome} />
@@ -81,13 +86,18 @@ function Timeline({ user, day }) {
       : to - from >= LEAST_SLEEP &&
         html`<li key=${from} class="asleep"><${Icon} name="moon" />Asleep for ${span(to - from)}</li>`;
   return html`<${Strip} user=${user} day=${day} parts=${parts} timers=${timers} />
-    ${day.runs.length
-      ? html`<ol class="day">${parts.map(row)}</ol>`
-      : html`<${Empty} icon="moon">No run of this day is on record.<//>`}`;
+    ${
+      day.runs.length
+        ? html`<ol class="day">${parts.map(row)}</ol>`
+        : html`<${Empty} icon="moon">No run of this day is on record.<//>`
+    }`;
 }
 
 function summary({ runs }) {
-  const awake = sum(runs, (run) => (run.ended ? Date.parse(run.ended) : now()) - Date.parse(run.began));
+  const awake = sum(
+    runs,
+    (run) => (run.ended ? Date.parse(run.ended) : now()) - Date.parse(run.began),
+  );
   return `${plural(runs.length, "run")} · awake for ${span(awake)} · ${usd(sum(runs, (run) => run.usd))}`;
 }
 
@@ -95,7 +105,8 @@ export function Day({ user, parameters: { on } }) {
   const live = useLive(query(url`/users/${user}/day`, { on }), on ? 30_000 : undefined);
   const date = /^\d{4}-\d\d-\d\d$/.test(on) && Date.parse(on) ? on : live.data?.date;
   const link = (days) => date && userLink(user, "day", { on: shifted(date, days) });
-  const pick = ({ target }) => target.validity.valid && (location.hash = userLink(user, "day", { on: target.value }));
+  const pick = ({ target }) =>
+    target.validity.valid && (location.hash = userLink(user, "day", { on: target.value }));
   const aside = html`<span class="dim grow">${live.data && summary(live.data)}</span>
     <div class="row">
       ${on && html`<a class="button" href=${userLink(user)}>Today</a>`}

@@ -34,7 +34,9 @@ export function Finder({ onClose }) {
     if (by) event.preventDefault();
     if (event.key !== "Enter") return;
     // Enter can come before the answers do.
-    const [page, run] = await Promise.all([usersPath, runPath].map((path) => path && get(path).catch(() => null)));
+    const [page, run] = await Promise.all(
+      [usersPath, runPath].map((path) => path && get(path).catch(() => null)),
+    );
     go(placesFor(typed, page?.items, run)[chosen]);
   }
   function onInput(event) {

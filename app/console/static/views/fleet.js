@@ -14,7 +14,10 @@ const TONES = { good: "answered", quiet: "silent", wait: "asked", bad: "failed" 
 const LATEST = 6;
 
 const runsIn = (hours, tone) =>
-  sum(hours.flatMap((hour) => Object.entries(hour.outcomes)), ([name, n]) => (toneOf(name) === tone ? n : 0));
+  sum(
+    hours.flatMap((hour) => Object.entries(hour.outcomes)),
+    ([name, n]) => (toneOf(name) === tone ? n : 0),
+  );
 
 /** A round top for an axis, whose half is whole if the values are. */
 function ceiling(most, least) {
@@ -48,7 +51,11 @@ function Chart({ hours, range, series, format, least }) {
 
 function Figures({ figures: { total, hours }, range }) {
   const { agent } = useSession();
-  const runs = Object.entries(TONES).map(([tone, name]) => [tone, name, (some) => runsIn(some, tone)]);
+  const runs = Object.entries(TONES).map(([tone, name]) => [
+    tone,
+    name,
+    (some) => runsIn(some, tone),
+  ]);
   const cost = [["accent", "spent", (some) => sum(some, (hour) => hour.usd)]];
   const legend = runs.map(([tone, name]) => html`<span class="key ${tone}">${name}</span>`);
   return html`<div class="stats">
@@ -94,8 +101,13 @@ function Latest({ title, failed, empty }) {
 export function Suspension({ path, name, suspended }) {
   const [label, verb, effect] = suspended
     ? ["Resume", "resume", "Waiting events are taken up again."]
-    : ["Suspend", "suspend", "Runs stop after the step that they are in. Events wait, and none is lost."];
-  const run = () => act("POST", `${path}/${verb}`).then(() => (suspended ? "Resumed" : "Suspended"));
+    : [
+        "Suspend",
+        "suspend",
+        "Runs stop after the step that they are in. Events wait, and none is lost.",
+      ];
+  const run = () =>
+    act("POST", `${path}/${verb}`).then(() => (suspended ? "Resumed" : "Suspended"));
   return html`${suspended && html`<${Badge} tone="wait">suspended<//>`}
     <${Action} label=${label} title="${label} ${name}?" run=${run}><p>${effect}</p><//>`;
 }
@@ -104,7 +116,11 @@ export function Fleet({ parameters }) {
   const { agent } = useSession();
   const range = RANGES[parameters.range] ?? RANGES.day;
   const figures = useLive(`/figures?hours=${range.hours}`, range.every);
-  const ranges = Object.entries(RANGES).map(([name, each]) => [each.label, `#/?range=${name}`, each === range]);
+  const ranges = Object.entries(RANGES).map(([name, each]) => [
+    each.label,
+    `#/?range=${name}`,
+    each === range,
+  ]);
   return html`<${Heading} title="Fleet" about="${plural(agent.users, "user")} · ${agent.model}">
       <${Choices} label="Period" options=${ranges} />
       <${Suspension} path="/agent" name="${agent.id} for everyone" suspended=${agent.suspended} />

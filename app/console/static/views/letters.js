@@ -1,17 +1,13 @@
 import { act, query, url, useLive, useSession } from "../api.js";
 import { plural } from "../format.js";
-import { html, useState } from "../lib.js";
-import { Action, Card, Heading, Loaded, Paged, User, Verbatim, When } from "../ui.js";
+import { html } from "../lib.js";
+import { Action, Card, Editor, Heading, Loaded, Paged, User, Verbatim, When } from "../ui.js";
 
-/** An event's body may be corrected. Only one that was changed is sent: what is shown can be lossy. */
 function Body({ path, editable }) {
-  const [changed, setChanged] = useState(false);
   return html`<${Loaded} live=${useLive(path, 0)}>
     ${({ body }) =>
       editable
-        ? html`<label>The event, which you may correct
-            <textarea rows="7" spellcheck=${false} name=${changed ? "body" : null} defaultValue=${body} onInput=${() => setChanged(true)} />
-          </label>`
+        ? html`<${Editor} label="The event, which you may correct" name="body" text=${body} />`
         : html`<${Verbatim} value=${body} />`}
   <//>`;
 }
@@ -51,10 +47,12 @@ export function LettersPage() {
     return `Retried ${done}${kept ? `; ${kept} cannot be, and stay` : ""}`;
   }
   return html`<${Heading} title="Dead letters" about="Events that could not be handled and messages that could not be sent, oldest first.">
-      ${total > 1 &&
-      html`<${Action} label="Retry all" title="Retry ${plural(total, "dead letter")}?" run=${retryAll}>
+      ${
+        total > 1 &&
+        html`<${Action} label="Retry all" title="Retry ${plural(total, "dead letter")}?" run=${retryAll}>
         <p>Events go to their inboxes again, and messages to their queues.</p>
-      <//>`}
+      <//>`
+      }
     <//>
     <${Letters} />`;
 }

@@ -11,22 +11,26 @@ export function Request({ request }) {
   const what = isQuestion
     ? html`<${Verbatim} prose whole value=${request.text} />`
     : html`<${Arguments} whole input=${request.input} />`;
-  const answer = (verb, told) => async ({ text }) => {
-    await act("POST", url`/users/${user}/requests/${id}/${verb}`, { text: text || null });
-    setAnswered(true);
-    return told;
-  };
+  const answer =
+    (verb, told) =>
+    async ({ text }) => {
+      await act("POST", url`/users/${user}/requests/${id}/${verb}`, { text: text || null });
+      setAnswered(true);
+      return told;
+    };
   const actions = html`
     <${Action} label="Deny" kind="danger" title="Deny ${isQuestion ? "the question" : tool} as ${user}?" run=${answer("deny", "Denied")}>
       ${what}<label>Why, for the model (optional) <input name="text" autofocus /></label>
     <//>
-    ${isQuestion
-      ? html`<${Action} label="Answer" kind="primary" title="Answer as ${user}" run=${answer("approve", "Answered")}>
+    ${
+      isQuestion
+        ? html`<${Action} label="Answer" kind="primary" title="Answer as ${user}" run=${answer("approve", "Answered")}>
           ${what}<label>Answer <input name="text" autofocus required /></label>
         <//>`
-      : html`<${Action} label="Approve" kind="primary" title="Approve ${tool} as ${user}?" run=${answer("approve", "Approved")}>
+        : html`<${Action} label="Approve" kind="primary" title="Approve ${tool} as ${user}?" run=${answer("approve", "Approved")}>
           <p>It runs once, with exactly these arguments.</p>${what}
-        <//>`}`;
+        <//>`
+    }`;
   return html`<article class="item" data-row tabindex="-1">
     <header>
       <div>
@@ -36,9 +40,13 @@ export function Request({ request }) {
         </small>
       </div>
       <div class="row">
-        ${approver
-          ? html`<${Badge} tone="wait">waits for ${approver}<//>`
-          : answered ? html`<${Badge} tone="good">answered<//>` : actions}
+        ${
+          approver
+            ? html`<${Badge} tone="wait">waits for ${approver}<//>`
+            : answered
+              ? html`<${Badge} tone="good">answered<//>`
+              : actions
+        }
       </div>
     </header>
     ${what}

@@ -56,10 +56,17 @@ function Facts({ run: { id, user, thread, ended, steps } }) {
           ["Cost", usd(ended.usd)],
           ["Model", ended.model],
           ["Model calls", count(ended.steps)],
-          ["Tokens in", `${count(ended.input_tokens)}, ${percent(ended.cached_tokens / (ended.input_tokens || 1))} cached`],
+          [
+            "Tokens in",
+            `${count(ended.input_tokens)}, ${percent(ended.cached_tokens / (ended.input_tokens || 1))} cached`,
+          ],
           ["Tokens out", count(ended.output_tokens)],
           ["Version", html`<code>${ended.version}</code>`],
-          ["Job of", ended.parent && html`<a href=${runLink(user, ended.parent)}><code>${ended.parent}</code></a>`],
+          [
+            "Job of",
+            ended.parent &&
+              html`<a href=${runLink(user, ended.parent)}><code>${ended.parent}</code></a>`,
+          ],
         ]
       : []),
   ];
@@ -76,7 +83,8 @@ function Detail({ run }) {
   const which = `${id} --user=${quoted(user)} --agent=${agent.id}`;
   const items = steps.flatMap(({ fields }) => fields.items ?? []);
   // A case cannot begin with an answer or a job.
-  const isCase = ended && steps.length > 0 && items.every(({ type }) => ["arrived", "fired"].includes(type));
+  const isCase =
+    ended && steps.length > 0 && items.every(({ type }) => ["arrived", "fired"].includes(type));
   const command = isCase && `reveil case ${which} > run-${id}.yaml`;
   return html`<${Heading} title="Run" above=${html`<a href="#/users">Users</a> / <${User} id=${user} />`}>
       ${ended?.flagged && html`<${Badge} tone="bad">the judge blocked a call<//>`}
@@ -85,17 +93,22 @@ function Detail({ run }) {
     ${failed && html`<${Failure} outcome=${outcome} cause=${ended?.cause} steps=${steps} command=${command} />`}
     <div class="with-side">
       <${Card} title="Steps">
-        ${steps.length
-          ? html`<${Steps} run=${run} />`
-          : html`<${Empty} icon="file">No journal of this run is kept.<//>`}
+        ${
+          steps.length
+            ? html`<${Steps} run=${run} />`
+            : html`<${Empty} icon="file">No journal of this run is kept.<//>`
+        }
       <//>
       <div class="stack">
         <${Card} title="About"><${Facts} run=${run} /><//>
-        ${ended && steps.length > 0 &&
-        html`<${Card} title="In a terminal"><div class="inside stack">
+        ${
+          ended &&
+          steps.length > 0 &&
+          html`<${Card} title="In a terminal"><div class="inside stack">
           ${command && !failed && html`<p class="dim">Make it an eval case</p><${Command} text=${command} />`}
           <p class="dim">Play it again</p><${Command} text="reveil replay ${which}" />
-        </div><//>`}
+        </div><//>`
+        }
       </div>
     </div>`;
 }

@@ -22,9 +22,16 @@ export function RunTable({ runs, brief }) {
 }
 
 export function RunsPage({ parameters: { failed } }) {
-  const options = [["All", "#/runs", !failed], ["Failed", "#/runs?failed=true", failed]];
+  const options = [
+    ["All", "#/runs", !failed],
+    ["Failed", "#/runs?failed=true", failed],
+  ];
   const listing = failed
-    ? { path: "/runs?failed=true", icon: "request", empty: "None has failed. A page looks through up to 1,000 runs." }
+    ? {
+        path: "/runs?failed=true",
+        icon: "request",
+        empty: "None has failed. A page looks through up to 1,000 runs.",
+      }
     : { path: "/runs", icon: "moon", empty: "No run has ended yet." };
   return html`<${Heading} title="Runs" about="Everyone's ended runs, newest first.">
       <${Choices} label="Outcome" options=${options} />

@@ -20,7 +20,12 @@ export function Timers({ user }) {
     ["Due", (timer) => html`<${When} time=${timer.due} />`],
     ["Their time", (timer) => dated(timer.due, timer.timezone || undefined), "dim"],
     !user && ["User", (timer) => html`<${User} id=${timer.user} />`],
-    ["Task", (timer) => html`<span title=${timer.note}><${Icon} name=${timer.kind} /> ${timer.note}</span>`, "wide"],
+    [
+      "Task",
+      (timer) =>
+        html`<span title=${timer.note}><${Icon} name=${timer.kind} /> ${timer.note}</span>`,
+      "wide",
+    ],
     ["Repeats", (timer) => (timer.cron ? html`<code>${timer.cron}</code>` : "once"), "dim"],
     ["", (timer) => html`<${Change} timer=${timer} />`, "number"],
   ];

@@ -32,14 +32,21 @@ export function UserPage({ user, tab, parameters }) {
   const { data, error } = useLive(url`/users/${user}`);
   const [, , Tab] = TABS.find(([path]) => path === tab) ?? TABS[0];
   const facts = data
-    ? [data.timezone, data.plan, `${usd(data.usd_today)} today`, `${usd(data.usd_this_month)} this month`]
+    ? [
+        data.timezone,
+        data.plan,
+        `${usd(data.usd_today)} today`,
+        `${usd(data.usd_this_month)} this month`,
+      ]
     : [error?.status === 404 ? "No event has come for this user yet." : "\u00a0"];
   const tabs = TABS.map(([path, title, View]) => [title, userLink(user, path), View === Tab]);
   return html`<${Heading} title=${user} about=${facts.filter(Boolean).join(" · ")}
       above=${html`<a href="#/users">Users</a>`}>
-      ${data &&
-      html`<${State} inboxes=${data.inboxes} />
-        <${Suspension} path=${url`/users/${user}`} name=${user} suspended=${data.suspended} />`}
+      ${
+        data &&
+        html`<${State} inboxes=${data.inboxes} />
+        <${Suspension} path=${url`/users/${user}`} name=${user} suspended=${data.suspended} />`
+      }
     <//>
     <${Choices} kind="tabs" label="About this user" options=${tabs} />
     <${Tab} user=${user} parameters=${parameters} />`;

@@ -7,7 +7,11 @@ import { Badge, Card, Heading, Paged, Table } from "../ui.js";
 const COLUMNS = [
   ["User", (user) => html`<strong>${user.id}</strong>`],
   ["Time zone", (user) => user.timezone, "dim"],
-  ["Plan", (user) => html`${user.plan} ${user.suspended && html`<${Badge} tone="wait">suspended<//>`}`, "dim"],
+  [
+    "Plan",
+    (user) => html`${user.plan} ${user.suspended && html`<${Badge} tone="wait">suspended<//>`}`,
+    "dim",
+  ],
   ["Today", (user) => usd(user.usd_today), "number"],
   ["This month", (user) => usd(user.usd_this_month), "number"],
 ];
