@@ -24,6 +24,7 @@ from reveil.http import (
     operator_routes,
     privacy_routes,
     replay_routes,
+    rollout_routes,
     user_routes,
 )
 from reveil.http.admission import Admission
@@ -42,7 +43,7 @@ def make_api(broker: Broker, feeds: Feeds) -> App:
     operator = Router(
         "/",
         route_handlers=_routes(
-            operator_routes, figure_routes, privacy_routes, replay_routes, asyncapi
+            operator_routes, figure_routes, privacy_routes, replay_routes, rollout_routes, asyncapi
         ),
         tags=["operator"],
     )
