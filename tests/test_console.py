@@ -244,10 +244,16 @@ async def test_a_version_goes_from_shadow_through_review_to_everyone_and_back(be
         await confirm(page, "Send", page.get_by_role("article").filter(has_text="ann"))
         await confirm(page, "Send", page.get_by_role("article").filter(has_text="ben"), edit="Hi.")
         await confirm(page, "Reject", page.get_by_role("article").filter(has_text="bob"))
-        assert [await texts(bed, each) for each in ("ann", "ben", "bob")] == [["I am new."], ["Hi."], []]
+        assert [await texts(bed, each) for each in ("ann", "ben", "bob")] == [
+            ["I am new."],
+            ["Hi."],
+            [],
+        ]
 
         await go(page, "versions")
-        await expect(page.get_by_role("row").filter(has_text="reviewed")).to_contain_text("33% of 3")
+        await expect(page.get_by_role("row").filter(has_text="reviewed")).to_contain_text(
+            "33% of 3"
+        )
         await confirm(page, "Promote")
         assert (await client.rollout.get()).stable == "v1"
         await expect(page.get_by_text("Try a new version")).to_be_visible()
