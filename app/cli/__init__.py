@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that help is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -34,6 +35,8 @@ def _version() -> str:
 
 def main() -> None:
     """Run a command. A known failure prints one line and exits with 1."""
+    # Imports leave next to no garbage, and looking for it would take a fifth of their time.
+    gc.set_threshold(200_000)
     app = App(
         name="reveil",
         help="Always-on agents: one durable Claude agent for each of your users.",
