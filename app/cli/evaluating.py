@@ -97,7 +97,7 @@ def eval(
         _show(results, saved)
         return _EXIT[results.status]
 
-    sys.exit(uvloop.run(_until_stopped(work())))
+    sys.exit(uvloop.run(until_stopped(work())))
 
 
 async def case(run: str, /, *, user: User = None, agent: AgentName = None) -> None:
@@ -115,7 +115,7 @@ async def case(run: str, /, *, user: User = None, agent: AgentName = None) -> No
     print(plain(text) if sys.stdout.isatty() else text, end="")
 
 
-async def _until_stopped(work: Awaitable[int]) -> int:
+async def until_stopped(work: Awaitable[int]) -> int:
     """A signal cancels the work, so that its servers are stopped and their folder is removed."""
     import asyncio
 

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from reveil.actors.agent.wake import Shared
 from reveil.actors.agent.worker import agent_role
 from reveil.broker.broker import Broker, connect_servers
 from reveil.client import Client
@@ -69,7 +70,10 @@ class Simulation:
     Attributes:
         client: For any change that is made through it, call `settle`.
         most_usd: Once the models have cost more, the next step raises `SpentError`.
+        shared: What its worker has made of the definition.
     """
+
+    shared: Shared
 
     def __init__(self, broker: Broker, agent: Agent) -> None:
         self.client = Client(broker)
@@ -161,13 +165,14 @@ async def simulate(
     settings = Settings(**defaults | own | {"namespace": f"scratch-{os.urandom(4).hex()}"})
     async with connect_servers(settings, patience=10) as connected:
         broker = Broker.of(connected, sealed.name)
-        broker = dataclasses.replace(broker, objects=objects(broker.objects))
+        # With no tracer, or its spans would reach the collector as those of real runs.
+        broker = dataclasses.replace(broker, objects=objects(broker.objects), tracer=None)
         await broker.set_up()
         simulation = Simulation(broker, sealed)
         watched = {given: WatchedModel(model, simulation.hear) for given, model in models.items()}
         await simulation.lockstep.set_time(round(start.timestamp() * 1000))
         async with (
             simulation.lockstep.listening(),
-            agent_role(with_models(sealed, watched), broker),
+            agent_role(with_models(sealed, watched), broker) as simulation.shared,
         ):
             yield simulation

@@ -8,6 +8,13 @@ from litestar.params import FromPath
 
 from reveil.http.operator_routes import Whose
 from reveil.http.parameters import Id, Library
+from reveil.operations.playback import Playback, play_back
+
+
+@get("/runs/{id:str}/replay")
+async def replay_run(client: Library, id: Id, user: Whose = None) -> Playback:
+    """A run as scenes: what it heard, thought, did and said, with the time and money so far."""
+    return await play_back(client.broker, id, user)
 
 
 @get("/runs/{id:str}/steps/{step:int}/prompt")

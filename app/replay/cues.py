@@ -1,0 +1,117 @@
+"""All that came to a user's agent from outside, with its time."""
+
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from reveil.broker.broker import Broker
+from reveil.broker.memories import memory
+from reveil.broker.queues import timers
+from reveil.broker.watching import views
+from reveil.config.errors import InvalidInputError
+from reveil.config.events import Cancel, Due, Event, Message, ProfileUpdate, decode_event
+from reveil.config.names import JOB_THREAD, Address
+from reveil.config.records import Arrived, Decided, File, is_kept
+from reveil.replay.stories import Made, Story
+
+Published = Message | Event | ProfileUpdate | Cancel | Due
+
+TRIGGER = timers.PARCEL + timers.SCHEDULE
+"""How the key begins that points to a schedule which the operator has triggered."""
+
+_CLOCKS_DIFFER_MS = 1000
+_KEPT_BY_THE_RUNTIME = ("schedule", "operator")
+
+
+class Decision(NamedTuple):
+    """The answer to a request, and the call that asked, if its journal is kept."""
+
+    decided: Decided
+    asked: Made | None
+
+
+class Edit(NamedTuple):
+    """A version of a memory file that the user or the operator wrote."""
+
+    path: str
+    file: File
+
+
+class Cue(NamedTuple):
+    """`run` took it at once, if any did. `taken` is an event as the gates left it."""
+
+    at: int
+    thread: str
+    what: Published | Decision | Edit
+    run: str = ""
+    taken: Arrived | None = None
+
+
+async def read_cues(
+    broker: Broker, user: str, stories: Sequence[Story], history: memory.History
+) -> list[Cue]:
+    """Oldest first. The stream adds what no run took, such as an event that a gate dropped."""
+    cues = [*_taken(stories)]
+    waiting: dict[tuple[str, bytes], deque[Cue]] = defaultdict(deque)
+    for cue in cues:
+        if cue.taken:
+            waiting[cue.thread, msgspec.json.encode(cue.what)].append(cue)
+    # The stream's times are real ones. Where a test has moved the clock, the journal knows better.
+    moved = offset = int(await broker.redis.call("GET", broker.keys.clock) or 0)
+    passed: list[tuple[int, str, Published]] = []
+
+    def place_passed() -> None:
+        cues.extend(Cue(at + offset, thread, event) for at, thread, event in passed)
+        passed.clear()
+
+    seen: dict[str, int] = {}
+    for at, thread, event in sorted([e async for e in _stored(broker, user)], key=lambda e: e[0]):
+        if fingerprint := event.fingerprint():
+            if at - seen.get(fingerprint, 0) < broker.settings.dedup_seconds * 1000:
+                continue
+            seen[fingerprint] = at
+        twins = waiting[thread, msgspec.json.encode(event)]
+        if twins and (moved or twins[0].at <= at + _CLOCKS_DIFFER_MS):
+            twin = twins.popleft()
+            offset = twin.at - at if moved else 0
+            place_passed()
+        else:
+            passed.append((at, thread, event))
+    place_passed()
+    for path, files in history.items():
+        by_hand = (file for file in files if file.by in ("operator", "user"))
+        cues += (Cue(memory.written_at(file), "", Edit(path, file)) for file in by_hand)
+    # In one millisecond, what no run took goes first: a profile is set before it is needed.
+    return sorted(cues, key=lambda cue: (cue.at, bool(cue.run)))
+
+
+def _taken(stories: Sequence[Story]) -> Iterator[Cue]:
+    asked = {made.returned.request: made for story in stories for made in story.made}
+    for story in stories:
+        for at, item in story.heard():
+            if isinstance(item, Decided) and item.verdict != "expired":
+                yield Cue(at, story.thread, Decision(item, asked.get(item.request)), story.run.id)
+            elif not isinstance(item, Arrived) or item.alone:  # it was in a run that crashed too
+                continue
+            elif not is_kept(item):
+                yield Cue(item.at, story.thread, item.event, story.run.id, item)
+            elif item.event.source not in _KEPT_BY_THE_RUNTIME:
+                yield Cue(item.at, story.thread, item.event, "", item)
+
+
+async def _stored(broker: Broker, user: str) -> AsyncIterator[tuple[int, str, Published]]:
+    names = broker.subjects
+    for thread in await views.threads(broker, broker.keys.of(Address(user))):
+        subject, after = names.inbox(Address(user, thread)), 0
+        while not thread.startswith(JOB_THREAD) and (
+            stored := await broker.nats.read(names.inbox_stream, after + 1, subject)
+        ):
+            after = stored.seq
+            with suppress(InvalidInputError):  # it became a dead letter
+                event = decode_event(stored.data)
+                is_own = isinstance(event, Due) and not event.key.startswith(TRIGGER)
+                if isinstance(event, Published) and not is_own:
+                    yield stored.position.micros // 1000, thread, event
