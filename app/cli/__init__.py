@@ -16,6 +16,7 @@ from reveil.cli import (
     memory,
     operating,
     privacy,
+    replaying,
     rollout,
     serving,
     shell,
@@ -44,7 +45,7 @@ def main() -> None:
         version=_version,
     )
     daily = (starting, serving, talking, linking, operating, top, privacy, maintaining, shell)
-    for module in (*daily, evaluating, rollout, chaos):
+    for module in (*daily, replaying, evaluating, rollout, chaos):
         for command in module.COMMANDS:
             app.command(command)
     app.command(memory.group())
