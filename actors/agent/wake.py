@@ -2,6 +2,8 @@
 
 import asyncio
 import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -77,6 +79,7 @@ class Wake:
         self.keys = inbox.keys
         self.user, self.thread = inbox.keys.address
         self.reviewed = False
+        self._written_under = ""
         self.spans = Spans(tracer, inbox) if (tracer := self.broker.tracer) else None
         self._profile: tuple[str | None, Profile] | None
         self.reload()
@@ -86,6 +89,20 @@ class Wake:
         self.reviewed = reviewed
         if shared is not self.shared:
             self.shared, self.agent, self._profile = shared, shared.agent, None
+
+    @property
+    def under_review(self) -> str:
+        """The prefix of the version whose words these are, if they must wait for a reviewer."""
+        return self._written_under or (self.persona.version if self.reviewed else "")
+
+    @contextmanager
+    def written_earlier(self, under_review: str) -> Iterator[None]:
+        """For words that were put off. They need their review even after a rollback."""
+        self._written_under = under_review
+        try:
+            yield
+        finally:
+            self._written_under = ""
 
     def reload(self) -> None:
         """Start from what the inbox holds, as after a takeover."""
@@ -253,8 +270,8 @@ class Wake:
 
     def _send(self, message: OutboundMessage | OutboundRequest, tainted: bool) -> str:
         now = self.inbox.now()
-        if self.reviewed and not getattr(message, "code", None):
-            self.inbox.stage(reviews.hold(self.keys, message, now, self.persona.version))
+        if (prefix := self.under_review) and getattr(message, "code", None) in (None, "digest"):
+            self.inbox.stage(reviews.hold(self.keys, message, now, prefix))
         else:
             self.inbox.stage(outbox.send(self.keys, message, now))
         if self.session.entries:
