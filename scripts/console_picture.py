@@ -83,7 +83,7 @@ async def main() -> None:
     async with played_day() as bed, async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = await browser.new_page(
-            viewport={"width": 1280, "height": 860}, device_scale_factor=1.5, timezone_id=ZONE.key
+            viewport={"width": 1280, "height": 862}, device_scale_factor=1.5, timezone_id=ZONE.key
         )
         await page.goto(f"{bed.url}/console#/users/ada")
         await page.get_by_label("Token").fill(bed.settings.token)
@@ -91,7 +91,7 @@ async def main() -> None:
         await page.get_by_text("What about tomorrow?").wait_for()
         await page.wait_for_load_state("networkidle")
         picture = Image.open(io.BytesIO(await page.screenshot())).convert("RGB")
-    picture.quantize(method=Image.Quantize.FASTOCTREE).save(
+    picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=9).save(
         ROOT / "docs/console.png", optimize=True
     )
 

@@ -8,7 +8,7 @@ from support import Gate, in_turn, make_agent, write
 
 from reveil import Schedule
 from reveil.broker.watching import history
-from reveil.operations import runs
+from reveil.operations import pages as paging
 from reveil.runtime import ALL_ROLES
 from reveil.testing import ApiError, call, last_text, say
 
@@ -69,7 +69,7 @@ async def test_a_page_of_failures_reads_only_so_many_runs(bed, model, monkeypatc
         return say("Fine.")
 
     model.script = script
-    monkeypatch.setattr(runs, "_MOST_SIFTED", most)
+    monkeypatch.setattr(paging, "_MOST_PASSED", most)
     client = await bed.start(make_agent())
     for user in "abcdef":
         await write(bed, user, "fail" if user in "acd" else "pass")
@@ -79,7 +79,18 @@ async def test_a_page_of_failures_reads_only_so_many_runs(bed, model, monkeypatc
         page = await client.runs.page(failed=True, limit=2, after=after)
         assert [run.user for run in page.items] == expected
         after = page.next
-    assert after is None or (await client.runs.page(failed=True, after=after)).items == ()
+    assert after is None
+
+
+async def test_a_page_of_timers_passes_only_so_many_of_the_runtimes_own_wakes(bed, monkeypatch):
+    monkeypatch.setattr(paging, "_MOST_PASSED", 2)
+    client = await bed.start(make_agent(schedules=[Schedule("0 0 29 2 *", "Go.", name="x")]))
+    for user in "abc":  # each session's closing falls due before the schedules
+        await write(bed, user, "Hello")
+    await bed.settle()
+    first = await client.timers.page()
+    second = await client.timers.page(after=first.next)
+    assert (first.items, [timer.user for timer in second.items]) == ((), ["a", "b", "c"])
 
 
 async def test_users_are_found_by_the_start_of_their_id(bed):

@@ -87,6 +87,9 @@ async def test_up_runs_private_servers_that_other_commands_find(project):
         )
         urls = find_local(project)
         await up.logged("run.ended")
+        await up.printed(
+            f"http://127.0.0.1:{(await up.logged('gateway.listening'))['port']}/console"
+        )
         assert await up.stop(signal.SIGINT) == 0
 
     assert (sent.status, sent.out) == (0, "1: a private word\n")

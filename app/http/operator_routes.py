@@ -29,7 +29,7 @@ USER = "/users/{user:str}"
 
 Whose = Annotated[str | None, QueryParameter(description="Only this user's.")]
 Prefix = Annotated[str, QueryParameter(description="How ids begin.", max_length=MAX_ID_BYTES)]
-Failed = Annotated[bool, QueryParameter(description="The failures among the next 1,000 runs.")]
+Failed = Annotated[bool, QueryParameter(description="Only failures; a page may then be short.")]
 
 
 class Standing(Struct, frozen=True):

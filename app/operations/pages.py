@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 LIMIT = 50
 MAX_LIMIT = 1000
+_MOST_PASSED = 1000
 
 Report = Callable[[int], object]
 """Hears how many items long work has done so far."""
@@ -39,32 +40,32 @@ class Paging:
         self.after = _parse(after) if after else Mark()
 
     async def load(
-        self, marks: AsyncIterator[Mark], load: Callable[[Mark], Awaitable[T | None]]
+        self,
+        marks: AsyncIterator[Mark],
+        load: Callable[[Mark], Awaitable[T | None]],
+        wanted: Callable[[Mark], bool] | None = None,
     ) -> Page[T]:
         """A page of an index. A record that has gone since the index was read is left out."""
-        found = await self.take((mark, mark) async for mark in marks)
+        found = await self.take(((mark, mark) async for mark in marks), wanted)
         items = await asyncio.gather(*map(load, found.items))
         return Page(tuple(item for item in items if item is not None), found.next)
 
-    async def take(self, marked: AsyncIterator[tuple[Mark, T]]) -> Page[T]:
-        """A page of items that come in order, from the cursor on."""
-        found = []
-        async for pair in marked:
-            found.append(pair)
-            if len(found) > self.limit:
-                break
-        return self._page(found)
-
-    async def sift(
-        self, marked: AsyncIterator[tuple[Mark, T]], wanted: Callable[[T], bool], most: int
+    async def take(
+        self, marked: AsyncIterator[tuple[Mark, T]], wanted: Callable[[T], bool] | None = None
     ) -> Page[T]:
-        """A page of the wanted among `most` items, so that rare ones cost no endless search."""
-        found: list[T] = []
+        """A page of items that come in order, from the cursor on.
+
+        It ends short once many were not `wanted`, or rare ones would cost a search of everything.
+        """
+        found, passed = [], 0
         async for mark, item in marked:
-            found += [item] if wanted(item) else []
-            if len(found) == self.limit or not (most := most - 1):
-                return Page(tuple(found), _cursor(mark))
-        return Page(tuple(found), None)
+            if wanted is None or wanted(item):
+                found.append((mark, item))
+                if len(found) > self.limit:
+                    break
+            elif (passed := passed + 1) == _MOST_PASSED:
+                return Page(self._page(found).items, _cursor(mark))
+        return self._page(found)
 
     def cut(self, marked: Iterable[tuple[Mark, T]]) -> Page[T]:
         """A page of items that are all at hand."""

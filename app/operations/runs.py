@@ -19,7 +19,6 @@ from reveil.operations.pages import LIMIT, Page, Paging
 from reveil.operations.users import known
 
 _ID = re.compile(r"[0-9a-f]{21}")
-_MOST_SIFTED = 1000
 
 
 class RunDetail(Struct, frozen=True):
@@ -53,17 +52,15 @@ class Runs:
     ) -> Page[RunEnded]:
         """Ended runs, newest first.
 
-        With `failed`, the failures among the next 1,000 runs: a page that is not the last may
-        then be short, or empty.
+        With `failed`, a page passes over at most 1,000 other runs, so one that is not the last
+        may be short, or empty.
         """
         paging = Paging(after, limit)
         if user is not None:
             await known(self._broker, user)
         found = history.newest(self._broker, user, int(paging.after.score) if after else None)
         marked = ((Mark(sequence), run) async for sequence, run in found)
-        if failed:
-            return await paging.sift(marked, lambda run: run.outcome in FAILURES, _MOST_SIFTED)
-        return await paging.take(marked)
+        return await paging.take(marked, lambda run: not failed or run.outcome in FAILURES)
 
     async def get(self, id: str, *, user: str | None = None) -> RunDetail:
         """One run. With its user it is found sooner, and also while it is under way."""

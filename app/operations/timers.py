@@ -58,7 +58,7 @@ class Timers:
                 return None
             return _info(address.user, key, timer, declaration)
 
-        return await paging.load(indexes.armed(broker, paging.after, limit), load)
+        return await paging.load(indexes.due(broker, paging.after, limit), load, indexes.is_armed)
 
     async def get(self, id: str, *, user: str) -> TimerInfo:
         """One timer, or else the schedule of that name."""

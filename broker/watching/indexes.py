@@ -47,12 +47,14 @@ def reviews(broker: Broker, after: Mark, wanted: int) -> AsyncIterator[Mark]:
     return _walk(broker, [shard.reviews for shard in broker.keys.shards], after, wanted)
 
 
-async def armed(broker: Broker, after: Mark, wanted: int) -> AsyncIterator[Mark]:
-    """The due queue's items that are timers or schedules, soonest first."""
-    keys = [shard.due(timers.QUEUE) for shard in broker.keys.shards]
-    async for mark in _walk(broker, keys, after, wanted):
-        if timers.parse_member(mark.member)[1].startswith((timers.TIMER, timers.SCHEDULE)):
-            yield mark
+def due(broker: Broker, after: Mark, wanted: int) -> AsyncIterator[Mark]:
+    """The due queue's items, soonest first."""
+    return _walk(broker, [shard.due(timers.QUEUE) for shard in broker.keys.shards], after, wanted)
+
+
+def is_armed(mark: Mark) -> bool:
+    """Whether one of those is a timer or a schedule, and not one of the runtime's own wakes."""
+    return timers.parse_member(mark.member)[1].startswith((timers.TIMER, timers.SCHEDULE))
 
 
 def queues(

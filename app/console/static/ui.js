@@ -78,7 +78,7 @@ function Pages({ path, size = PAGE, icon, empty, children: show }) {
   const turn = (label, to) =>
     html`<button aria-disabled=${!to} onClick=${() => to && setCursors(to)}>${label}</button>`;
   return html`<${Loaded} live=${live}>
-      ${({ items }) => (items.length ? show(items) : html`<${Empty} icon=${icon}>${empty}<//>`)}
+      ${({ items }) => (items.length ? show(items) : html`<${Empty} icon=${icon}>${next ? "None so far. The next page looks further." : empty}<//>`)}
     <//>
     ${
       (next || cursors.length > 0) &&

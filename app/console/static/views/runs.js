@@ -30,7 +30,7 @@ export function RunsPage({ parameters: { failed } }) {
     ? {
         path: "/runs?failed=true",
         icon: "request",
-        empty: "None has failed. A page looks through up to 1,000 runs.",
+        empty: "No run has failed.",
       }
     : { path: "/runs", icon: "moon", empty: "No run has ended yet." };
   return html`<${Heading} title="Runs" about="Everyone's ended runs, newest first.">
