@@ -122,6 +122,11 @@ class Settings(BaseSettings):
         return _own_url(self.http_host, self.http_port or GATEWAY_PORT)
 
     @property
+    def takeover_ms(self) -> int:
+        """The length of a lease, as Redis counts time."""
+        return round(self.takeover_seconds * 1000)
+
+    @property
     def beat_seconds(self) -> float:
         """The interval of heartbeats and of polls: a few fit in one takeover."""
         return self.takeover_seconds / 5

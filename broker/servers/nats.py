@@ -138,6 +138,12 @@ class Nats:
             raise
         return reply.message
 
+    async def read_on(self, stream: str, subject: str, after: int = 0) -> AsyncIterator[Stored]:
+        """The messages on a subject that follow a sequence, until there is no more."""
+        while stored := await self.read(stream, after + 1, subject):
+            after = stored.seq
+            yield stored
+
     async def delete(self, stream: str, sequence: int, *, overwrite: bool = False) -> None:
         """Remove one message. Never purge: on NATS 2.9 that makes a consumer skip unread ones."""
         request = {"seq": sequence, "no_erase": not overwrite}
@@ -154,9 +160,13 @@ class Nats:
         _, raw = await self._request(f"$JS.API.{call}", payload)
         return msgspec.json.decode(raw, type=dict[str, Any])
 
+    async def state(self, stream: str) -> dict[str, Any]:
+        """A stream's `first_seq`, `last_seq`, `messages` and so on."""
+        return dict((await self.api(f"STREAM.INFO.{stream}"))["state"])
+
     async def last_sequence(self, stream: str) -> int:
         """The sequence of a stream's latest message."""
-        return int((await self.api(f"STREAM.INFO.{stream}"))["state"]["last_seq"])
+        return int((await self.state(stream))["last_seq"])
 
     @asynccontextmanager
     async def hearing(
