@@ -101,6 +101,7 @@ def build(manifest: Manifest, code: Code) -> Agent:
                 gate(code.find(entry.use, "gate"))
             else:
                 agent.triage(entry.triage or "", source=entry.source)
+    _check_tool_names(agent, manifest)
     agent.manifest = manifest, parent
     return agent
 
@@ -210,6 +211,20 @@ def _tool(entry: ToolEntry, inherited: Mapping[str, Tool], code: Code) -> Tool:
     if description:
         return dataclasses.replace(tool, definition=tool.definition | {"description": description})
     return tool
+
+
+def _check_tool_names(agent: Agent, manifest: Manifest) -> None:
+    """A worker checks these too, without their place. Only it knows a toolset's names."""
+    if agent.toolsets or agent.sandbox:
+        return
+    known = {*agent.tools, *(sub.name for sub in agent.subagents)}
+    known |= {tool.name for tool in agent.server_tools}
+    with at(manifest.places.get("plans", manifest.place)):
+        for name, plan in agent.plans.items():
+            check_known(f'plan "{name}"', "tool", plan.tools, known)
+    with at(manifest.places.get("subagents", manifest.place)):
+        for sub in agent.subagents:
+            check_known(f'sub-agent "{sub.name}"', "tool", sub.tools, known | BUILT_IN_TOOLS)
 
 
 def _check_once(name: str, seen: set[str]) -> None:

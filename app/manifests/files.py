@@ -9,6 +9,10 @@ from typing import Any
 from reveil.config.agent import Agent
 from reveil.config.errors import ConfigError, ReveilError
 from reveil.config.sandbox import Sandbox
+from reveil.config.channel import Channel
+from reveil.config.seams import Nats
+from reveil.config.services import Service
+from reveil.config.sources import Source, Webhook
 from reveil.config.tools import Toolset
 from reveil.connectors.mcp import MCP
 from reveil.connectors.skills import Skills
@@ -16,10 +20,15 @@ from reveil.loader import load_agent
 from reveil.manifests.building import Role, at, build
 from reveil.manifests.reading import read_manifest
 from reveil.manifests.secrets import expand
-from reveil.manifests.shapes import Manifest, ServerEntry, given
+from reveil.manifests.shapes import Manifest, Part, ServerEntry, given
 
 _PUBLIC = ("reveil", "reveil.channels", "reveil.webhooks", "reveil.sources")
-_PARTS = ("channels", "webhooks", "sources", "services")
+_PARTS: dict[str, Any] = {
+    "channels": Channel | Nats,
+    "webhooks": Webhook,
+    "sources": Source,
+    "services": Service,
+}
 
 
 def load_manifest(path: Path) -> Agent:
@@ -68,7 +77,7 @@ class _Imports:
         for key, value in given(manifest).items():
             with at(manifest.places.get(key, manifest.place)):
                 if key in _PARTS:
-                    values[key] = [self._placed(part) for part in value]
+                    values[key] = [self._placed(key, part) for part in value]
                 elif key == "mcp":
                     values["toolsets"] += map(self._server, value)
                 elif key == "skills":
@@ -83,9 +92,11 @@ class _Imports:
                     values[key] = self._sandbox(value)
         return values
 
-    def _placed(self, part: Any) -> Any:
+    def _placed(self, key: str, part: Part) -> Any:
         with at(part.place):
-            return self._part(part.use, part.arguments)
+            if not isinstance(made := self._part(part.use, part.arguments), _PARTS[key]):
+                raise ConfigError(f"{part.use} is no {key.removesuffix('s')}")
+            return made
 
     def _part(self, use: str, arguments: dict[str, Any] | None) -> Any:
         found = _public(use) if use.isidentifier() else self.find(use)

@@ -1,5 +1,6 @@
 """From a file or a text to a manifest, and to the form in which one is stored."""
 
+import re
 from hashlib import blake2b
 from pathlib import Path
 
@@ -12,6 +13,11 @@ from reveil.manifests.shapes import Manifest, content
 
 MOST_BYTES = 400_000
 """It must fit in one NATS message, on its way to the workers."""
+
+# YAML would silently drop the rest of "Post in #general" as a comment.
+_CUT_PROSE = re.compile(
+    r"""^[ -]*(instructions|task|description|triage): +[^\s"'|>#][^\n]*? #\w""", re.MULTILINE
+)
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -54,6 +60,11 @@ def from_stored(stored: str) -> Manifest:
 def _only(text: str, name: str) -> Manifest:
     if len(text) > MOST_BYTES:
         raise InvalidInputError(f"{name}: a manifest has at most {MOST_BYTES:,} bytes")
+    if cut := _CUT_PROSE.search(text):
+        line = text.count("\n", 0, cut.start()) + 1
+        raise InvalidInputError(
+            f"{name}:{line}: what follows # is a comment; put the text in quotes"
+        )
     match parse_documents(text, name, Manifest):
         case [manifest]:
             return manifest

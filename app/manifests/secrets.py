@@ -14,6 +14,7 @@ _SECRET_NAME = re.compile(
 # A password in a URL, and a parameter or an option such as `?token=` or `--api-key=`.
 _IN_URL = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _ASSIGNED = re.compile(r"(?<![\w-])([\w-]+)=([^&\s]+)")
+_OPTION = re.compile(r"(?<!\S)(-[\w-]+) +([^\s-]\S*)")
 
 
 def refuse_secrets(key: str, value: Any) -> None:
@@ -47,5 +48,6 @@ def _written_out(name: str, value: Any) -> str:
             return "" if _VARIABLE.search(str(value)) else name
         case str():
             parts = [("the URL's password", each) for each in _IN_URL.findall(value)]
-            parts += [pair for pair in _ASSIGNED.findall(value) if _SECRET_NAME.search(pair[0])]
+            pairs = [*_ASSIGNED.findall(value), *_OPTION.findall(value)]
+            parts += [pair for pair in pairs if _SECRET_NAME.search(pair[0])]
     return next(filter(None, (_written_out(*part) for part in parts)), "")

@@ -97,6 +97,9 @@ class _Offers:
             if value is not None and value != content(own and getattr(own, key)):
                 place = manifest.places[key]
                 raise ConfigError(f'{place}: a stored version cannot change "{key}"; {_DEPLOY}')
+        if any(tool not in base.server_tools for tool in manifest.server_tools or ()):
+            place = manifest.places["server_tools"]
+            raise ConfigError(f"{place}: the workers have no server tool like this; {_DEPLOY}")
         toolsets = [*(parent.toolsets if parent else ())]
         entries = [*map(content, _toolsets(own))]
         opened = base.toolsets[len(base.toolsets) - len(entries) :]
