@@ -1,6 +1,7 @@
 """Running a shadow: a version that works on copies of real events, and whose effects stay in."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import Any, cast
@@ -55,26 +56,28 @@ class _Keeper:
     async def _run(self, rollout: Rollout) -> None:
         """Until the shadow ends, or another version or cap takes its place."""
         assert self._live.versions
-        version, cap = rollout.candidate, rollout.stage.usd_per_day
-        agent = _sealed(await self._live.versions.get(version), cap)
-        broker, loop = shadows.broker_of(self._broker, version), asyncio.get_running_loop()
+        version, this = rollout.candidate, _identity(rollout)
+        agent = _sealed(await self._live.versions.get(version), rollout.stage.usd_per_day)
+        broker = shadows.broker_of(self._broker, version)
         await broker.set_up()
         with structlog.contextvars.bound_contextvars(shadow=version):
             async with (
                 dispatcher_role(agent, broker),
                 timer_role(agent, broker),
-                agent_role(agent, broker),
+                agent_role(agent, broker) as shared,
             ):
+                shared.egress = self._live.egress and self._live.egress.unseen()
                 log.info("shadow.started")
-                while (stage := rollout.stage).shadow and (
-                    rollout.candidate,
-                    stage.usd_per_day,
-                ) == (version, cap):
-                    until = loop.time() + broker.settings.takeover_seconds
-                    while not self.news.is_set() and loop.time() < until:
-                        if not await shadows.feed(self._broker, version, stage):
-                            await self._wait(_FEED_SECONDS)
+                while _identity(rollout) == this:
+                    await self._feed(rollout)
                     rollout = await self._look()
+
+    async def _feed(self, rollout: Rollout) -> None:
+        """Until the bell, or for as long as one that was lost may go unnoticed."""
+        until = time.monotonic() + self._broker.settings.takeover_seconds
+        while not self.news.is_set() and time.monotonic() < until:
+            if not await shadows.feed(self._broker, rollout.candidate, rollout.stage):
+                await self._wait(_FEED_SECONDS)
 
     async def _look(self) -> Rollout:
         self.news.clear()
@@ -86,6 +89,10 @@ class _Keeper:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self.news.wait()
+
+
+def _identity(rollout: Rollout) -> tuple[str, bool, float]:
+    return rollout.candidate, rollout.stage.shadow, rollout.stage.usd_per_day
 
 
 def _sealed(version: Shared, usd_per_day: float) -> Agent:

@@ -35,7 +35,7 @@ class UnansweredError(ProxyError, OutcomeUnknownError):
 
 
 class Contact(NamedTuple):
-    """How to reach the user alone, should they have to connect a service."""
+    """How to ask the user alone to connect a service. With no channel, they are not asked."""
 
     channel: str = "nats"
     to: str | None = None

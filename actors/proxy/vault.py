@@ -108,7 +108,7 @@ class Vault:
 
     async def _not_connected(self, service: Service, claims: Pass) -> ProxyError:
         """The link goes only to the user: whoever has it can put their own account in its place."""
-        if not claims.user:
+        if not (claims.user and claims.contact.channel):
             return ProxyError("not_connected", f"{service.name} needs a user's credential.")
         slot, now = Slot(self._broker, claims.user, service.name), await self._broker.now()
         # A command can outlast its user's erasure, and asking would bring them back.

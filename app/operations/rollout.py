@@ -1,5 +1,6 @@
 """Storing versions, and moving them from stage to stage."""
 
+import asyncio
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
@@ -93,7 +94,7 @@ class Rollouts:
         if isinstance(manifest, Path):
             name, read = manifest.name, reading.read_manifest(manifest)
         else:
-            read = reading.parse_manifest(manifest, name)
+            read = await asyncio.to_thread(reading.parse_manifest, manifest, name)
         stored, digest = reading.stored_form(read)
         if stage is None and not dry_run and (candidate := (await self._current()).candidate):
             raise ConflictError(

@@ -25,8 +25,13 @@ _CLOCK_SKEW = 10
 class Egress:
     """A worker's way to the proxy."""
 
-    def __init__(self, client: ProxyClient) -> None:
+    def __init__(self, client: ProxyClient, *, asks: bool = True) -> None:
         self._client = client
+        self._asks = asks
+
+    def unseen(self) -> "Egress":
+        """The same way, on which no user is asked to connect a service."""
+        return Egress(self._client, asks=False)
 
     def access(self, wake: "Wake", tool: Tool | None) -> Access:
         """With a tool's tier and time. Any other code, such as a gate, may only read."""
@@ -37,7 +42,7 @@ class Egress:
             tool=tool.name if tool else "",
             tier=tool.tier if tool else "read",
             expires=_in(tool.seconds if tool else DEFAULT_SECONDS),
-            contact=Contact(way.channel, way.to, wake.profile.locale),
+            contact=Contact(way.channel if self._asks else "", way.to, wake.profile.locale),
         )
         return Access(self._client, claims)
 
