@@ -121,6 +121,10 @@ class Broker:
         """The namespace's time, in milliseconds since the epoch."""
         return int(await self.redis.run(scripts.NOW, self.keys.clock))
 
+    async def clock_offset(self) -> int:
+        """The milliseconds by which a test has moved that time. Streams' times do not move."""
+        return int(await self.redis.call("GET", self.keys.clock) or 0)
+
     async def transact(self, change: Change) -> bool:
         """Apply a change without a baton, and ring its bells. False if a guard did not hold."""
         applied = await self.redis.transact(change)
