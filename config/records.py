@@ -208,6 +208,7 @@ class Later(_Item, frozen=True):
     urgency: Literal["low", "normal", "urgent"]
     asked_for: bool
     tainted: bool = False
+    under_review: str = ""
 
 
 class Page(_Item, frozen=True):

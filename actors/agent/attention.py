@@ -18,6 +18,7 @@ Urgency = Literal["low", "normal", "urgent"]
 
 _MOST_IN_DIGEST = 50
 _MOST_UNJUDGED = 10
+_UNDER_REVIEW = "digest_review"
 _REPLY_WITHIN_MS = 4 * 3_600_000
 
 
@@ -40,6 +41,8 @@ def offer(wake: Wake, text: str, urgency: Urgency, *, tainted: bool = False) -> 
     else:
         due = quiet_until if quiet_until and has_room else _next_digest(wake)
         attention.hold(wake.inbox, text)
+        if prefix := wake.under_review:
+            wake.inbox.swap_field(_UNDER_REVIEW, prefix)
         wake.inbox.stage(timers.ring_by(wake.keys, timers.DIGEST, due))
         return f"Held for a digest, by {spoken(due, wake.profile.timezone)}."
     _note_sent(wake, today, wake.say(text, tainted=tainted, unprompted=True))
@@ -57,11 +60,13 @@ async def send_digest(wake: Wake) -> None:
     if texts:
         lines = "\n".join("- " + text.replace("\n", "\n  ") for text in texts)
         whole = texts[0] if len(texts) == 1 else f"{wake.word('digest')}\n\n{lines}"
-        _note_sent(wake, _today(wake), wake.say(whole, "digest", tainted=True, unprompted=True))
+        with wake.written_earlier(inbox.fields.get(_UNDER_REVIEW, "")):
+            _note_sent(wake, _today(wake), wake.say(whole, "digest", tainted=True, unprompted=True))
     if more:
         inbox.stage(timers.ring_at(wake.keys, "", timers.DIGEST, inbox.now()))
     else:
         inbox.stage(timers.silence(wake.keys, "", timers.DIGEST) + attention.no_more(inbox, texts))
+        inbox.swap_field(_UNDER_REVIEW, "")
 
 
 def on_reply(wake: Wake) -> None:

@@ -27,7 +27,9 @@ async def send_message(
     if at and (due := instant(read_time(at), zone)) > now:
         if due > now + _MOST_AHEAD_MS:
             raise ToolError("That is more than a week away. Set a timer instead.")
-        parcel = timers.Parcel(Later(text, urgency, asked_for, wake.session.tainted))
+        parcel = timers.Parcel(
+            Later(text, urgency, asked_for, wake.session.tainted, wake.under_review)
+        )
         wake.inbox.stage(timers.post(wake.keys, wake.thread, new_id(now), parcel, due))
         return f"It will go on {spoken(due, zone)}."
     if not asked_for:
