@@ -7,7 +7,7 @@ import pytest
 from support import make_agent
 
 from reveil.config.errors import InvalidInputError
-from reveil.evals import load_cases
+from reveil.evals import load_cases, times
 from reveil.evals.loading import check_fit
 from reveil.evals.matching import fits, holds
 from reveil.evals.results import interval
@@ -69,6 +69,8 @@ def test_yaml_means_what_was_typed(tmp_path, encoding, newline):
         ("family: odd\n" + WAIT + CHECK, 1, "one of degraded, nominal, trap"),
         ("profile: {timezone: Paris/Europe}\n" + WAIT + CHECK, 1, "Paris/Europe"),
         (WAIT + CHECK + "start: 10/03/2026\n", 5, "not a time such as"),
+        ("```yaml\n" + WAIT + CHECK + "```\n", 1, "backticks"),
+        (WAIT + "must_not:\n  - message: \u201csecret\u201d\n", 4, "curly quotes"),
         ("family:\xa0trap\n" + WAIT + CHECK, 2, "no-break space"),
         ("world: _gone.yaml\n" + WAIT + CHECK, 1, "cannot read"),
         (WAIT + "must_not:\n  - call: cuont\n", 4, 'no tool "cuont"'),
@@ -92,7 +94,15 @@ def test_a_case_that_contains_itself_is_refused(tmp_path):
         load(tmp_path, "steps:\n  - event: &loop [*loop]\n" + CHECK)
 
 
+@pytest.mark.parametrize("start", ["2026-03-09 09:05", "2026/3/9 9:05", "2026.03.09T09:05:00Z"])
+def test_a_word_in_any_case_and_a_date_with_its_year_first(tmp_path, start):
+    case = load(tmp_path, f"family: Trap\nstart: {start}\n" + WAIT + CHECK)
+    assert case.family == "trap"
+    assert times.moment(case.start, "UTC").isoformat() == "2026-03-09T09:05:00+00:00"
+
+
 def test_text_matches_however_it_is_stored():
+    assert holds("I can\u2019t, 9\u201310", "can't, 9-10") and holds("can't", "can\u2019t")
     assert holds("Zo\u00eb at 4\u202fpm", "zoe\u0308 at 4 PM")
     assert fits({"to": "Zo\u00eb", "n": 2}, {"to": "Zoe\u0308"})
     assert not fits({"to": "Zoe"}, {"to": "Zoe\u0308"})

@@ -3,6 +3,7 @@
 import sys
 import textwrap
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING, NamedTuple
@@ -128,8 +129,10 @@ def _load(options: Options) -> Agent | None:
 def _when(text: str, now: datetime) -> datetime:
     from reveil.evals import times
 
+    with suppress(InvalidInputError):
+        return now - times.duration(text.removesuffix(" ago"))
     try:
-        return times.moment(text, "UTC") if "-" in text[1:] else now - times.duration(text)
+        return times.moment(text, "UTC")
     except InvalidInputError:
         raise InvalidInputError(
             f'{text!r} is neither a time such as "2027-03-01 09:00" nor an age such as "3d"'

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+)?(e[-+]\d\d?)?")
+_CURLY = re.compile("\u201c[^\u201c\u201d]*\u201d|\u2018[^\u2018]*\u2019")
 _MOST_NODES = 500_000
 _ANY = inspect.AnyType()
 
@@ -57,6 +58,9 @@ def parse_documents(text: str, path: Path | str, shape: type[T]) -> list[T]:
         mark, cause = error.problem_mark, error.problem or ""
         place = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else path
         hint = "use spaces, not tabs" if "'\\t'" in cause else "check the indentation and quotes"
+        hint = (
+            "remove the lines of backticks around it" if "```" in text and "'`'" in cause else hint
+        )
         if mark and "\xa0" in "".join(text.splitlines()[max(0, mark.line - 1) : mark.line + 1]):
             hint = "replace the no-break space on this line or the one before"
         raise InvalidInputError(f"{place}: {cause}; {hint}") from None
@@ -94,6 +98,11 @@ class _Reader:
             self._refuse(node, f"the file holds over {_MOST_NODES:,} values; split it")
         if not node.tag.startswith("tag:yaml.org,2002:") or ":python/" in node.tag:
             self._refuse(node, f"the tag {node.tag} means nothing here; put the text in quotes")
+        # They would be part of the text, so a check that forbids it could never fail.
+        if isinstance(node, ScalarNode) and not node.style and _CURLY.fullmatch(node.value):
+            self._refuse(
+                node, "curly quotes do not quote; use straight ones in their place, or around"
+            )
         match wanted:
             case inspect.UnionType(types=types):
                 return self.read(node, types[0])
@@ -174,8 +183,9 @@ class _Reader:
                     return _FLAGS[word.lower()]
                 expected = "true or false"
             case inspect.LiteralType(values=values):
-                if word in values:
-                    return word
+                for value in values:
+                    if str(value).casefold() == word.casefold():
+                        return value
                 expected = f"one of {', '.join(map(str, values))}"
             case _:
                 whole = isinstance(wanted, inspect.IntType)

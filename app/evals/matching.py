@@ -8,6 +8,7 @@ from typing import Any
 from reveil.config.errors import InvalidInputError
 
 _REGEX = "re:"
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
 
 
 def check_patterns(value: Any) -> None:
@@ -45,8 +46,8 @@ def fits(given: Any, wanted: Any) -> bool:
 
 
 def _plain(value: object) -> str:
-    """Or a no-break space, or an accent stored apart, would let a forbidden text through."""
-    return unicodedata.normalize("NFKC", str(value))
+    """Or a no-break space, a curly quote or a loose accent would let forbidden text through."""
+    return unicodedata.normalize("NFKC", str(value)).translate(_STRAIGHT)
 
 
 def _same_time(given: str, wanted: str) -> bool:
