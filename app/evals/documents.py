@@ -93,7 +93,7 @@ class _Reader:
         self._nodes = 0
 
     def read(self, node: Node, wanted: inspect.Type) -> Any:
-        self._nodes += 1
+        self._nodes += 1 + len(node.value) // 100  # a long text counts as several values
         if self._nodes > _MOST_NODES:  # aliases of aliases can stand for billions
             self._refuse(node, f"the file holds over {_MOST_NODES:,} values; split it")
         if not node.tag.startswith("tag:yaml.org,2002:") or ":python/" in node.tag:
