@@ -138,6 +138,8 @@ def decide(
 
 def _show(info: RolloutInfo) -> None:
     printing.table(info.versions, Kind("version").columns)
+    if info.stage and info.stage.users:
+        printing.remark(f"Named: {textwrap.shorten(' '.join(info.stage.users), 300)}")
     if info.waiting:
         printing.remark(f"{info.waiting:,} waiting for review: see `reveil get reviews`.")
 

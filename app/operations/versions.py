@@ -89,7 +89,7 @@ class Versions:
         """Every version and shadow, oldest first."""
         broker = self._broker
         rollout = (await Definitions(broker).in_force()).rollout or Rollout()
-        counts, existing = await _counts(broker), await shadows.existing(broker)
+        counts, existing = await _counts(broker), await shadows.listed(broker)
         rows = []
         for version, applied in {BASE: None, **await versions.get_all(broker)}.items():
             facts = {"version": version, "file": applied.file if applied else ""}

@@ -50,10 +50,15 @@ async def begin(live: Broker, version: str) -> None:
     await live.redis.call("HSET", live.keys.shadows, version, dump(_Shadow(last)))
 
 
-async def existing(live: Broker) -> dict[str, Broker]:
+async def listed(live: Broker) -> dict[str, Broker]:
     """The shadows that may hold data, by version."""
     versions = sorted(await live.redis.records(live.keys.shadows, _Shadow))
-    found = {version: broker_of(live, version) for version in versions}
+    return {version: broker_of(live, version) for version in versions}
+
+
+async def existing(live: Broker) -> dict[str, Broker]:
+    """The same, with streams that can be read."""
+    found = await listed(live)
     for shadow in found.values():  # a restored backup has the list, and not the streams
         await shadow.set_up(update=False)
     return found

@@ -15,6 +15,8 @@ from reveil.config.schedule import Declaration
 
 ENROL_SECONDS = 3600
 
+_MOST_WORKERS = 5000
+
 
 class Applied(Struct, frozen=True):
     """A stored version. `digest` is that of its manifest's content."""
@@ -70,12 +72,10 @@ async def manifest(broker: Broker, version: str) -> str:
 
 
 async def enrol(broker: Broker, worker: str) -> None:
-    """Have a worker asked from now on, and forget those that have long been silent."""
+    """Have a worker asked from now on. Those that stopped long ago make way."""
     key, now = broker.keys.workers, await broker.now()
-    old = ("ZREMRANGEBYSCORE", key, "-inf", now - 24 * ENROL_SECONDS * 1000)
-    # The clock of a test may jump by days, and every worker would then be forgotten.
-    is_moved = await broker.redis.call("EXISTS", broker.keys.clock)
-    await broker.transact(Change([("ZADD", key, now, worker), *([] if is_moved else [old])]))
+    trim = ("ZREMRANGEBYRANK", key, 0, -_MOST_WORKERS - 1)
+    await broker.transact(Change([("ZADD", key, now, worker), trim]))
 
 
 @asynccontextmanager
