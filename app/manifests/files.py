@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from reveil.config.agent import Agent
+from reveil.config.channel import Channel
 from reveil.config.errors import ConfigError, ReveilError
 from reveil.config.sandbox import Sandbox
-from reveil.config.channel import Channel
 from reveil.config.seams import Nats
 from reveil.config.services import Service
 from reveil.config.sources import Source, Webhook
