@@ -20,6 +20,7 @@ class Pages(NamedTuple):
     after: str | None
     limit: int
     all: bool
+    failed: bool
 
 
 def get(
@@ -27,6 +28,8 @@ def get(
 ) -> None:
     """Print a listing, or one row."""
     kind = Kind.named(word)
+    if pages.failed and (kind.name != "run" or id is not None):
+        raise InvalidInputError("--failed narrows a listing of runs; leave it out")
     if id is not None:
         found = _fetch(agent, kind, id, user)
         if isinstance(found, RunDetail) and not (found := found.ended):
@@ -86,13 +89,17 @@ async def _list(
         raise InvalidInputError("memory belongs to a user; name one with --user")
     if kind.name == "version" and user is not None:
         raise InvalidInputError("versions belong to the agent; leave --user out")
-    whose = {} if user is None else {"user": user}
+    whose = {
+        name: given
+        for name, given in (("user", user), ("failed", pages.failed))
+        if given not in (None, False)
+    }
     after, limit = pages.after, MAX_LIMIT if pages.all else pages.limit
     with printing.progress(f"Listing {kind.plural}", beside_output=True) as report:
         while True:
             page = await kind.operations(client).page(after=after, limit=limit, **whose)
             listing.add(page.items)
             report(listing.count)
-            if (after := page.next) is None or not pages.all:
+            if (after := page.next) is None or (page.items and not pages.all):
                 break
     listing.next = after

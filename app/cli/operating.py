@@ -40,6 +40,7 @@ def get(
     limit: int = 50,
     after: str | None = None,
     all: Flag = False,
+    failed: Flag = False,
     output: Output = "table",
     agent: AgentName = None,
 ) -> None:
@@ -52,10 +53,11 @@ def get(
         limit: The size of a page, up to 1000.
         after: Where to go on, as the last page said.
         all: Every page.
+        failed: Only the runs that failed.
     """
     from reveil.cli import looking
 
-    looking.get(agent, kind, id, user, looking.Pages(after, limit, all), output == "json")
+    looking.get(agent, kind, id, user, looking.Pages(after, limit, all, failed), output == "json")
 
 
 def describe(
