@@ -14,7 +14,7 @@ from cyclopts import App, Parameter
 from cyclopts.types import ExistingFile, PositiveFloat, PositiveInt
 
 from bench import chart, scenarios, targets
-from bench.harness import WORK, BenchError, isolation, report, tools
+from bench.harness import WORK, BenchError, growth, isolation, report, tools
 from bench.harness.trials import Options, Result, System, run_rounds
 from reveil.config.errors import ConfigError
 
@@ -88,8 +88,8 @@ def main(
 
 def _show(module: ModuleType, result: Result) -> None:
     title = module.__doc__ or module.__name__
-    if result.rounds and hasattr(module, "print_table"):
-        module.print_table(title, result.rounds)
+    if result.rounds and getattr(module, "TWO_SIZES", False):
+        growth.print_table(title, result.rounds)
     elif result.rounds:
         report.print_table(title, result.rounds, getattr(module, "BASELINE", None))
     print(result.machine, flush=True)

@@ -50,7 +50,10 @@ async def start_workers(
         await processes.until_logged(worker, "reveil.ready")
 
 
-async def start_gateway(processes: Processes, agent_file: Path, settings: Settings) -> None:
-    """Apart from the other roles, since they would all try to listen on its port."""
+async def start_gateway(
+    processes: Processes, agent_file: Path, settings: Settings
+) -> dict[str, str]:
+    """Apart from the other roles, which would all listen on its port. Returns its variables."""
     env = {"REVEIL_TOKEN": secrets.token_hex(32), "REVEIL_HTTP_PORT": str(free_port())}
     await start_workers(processes, agent_file, [("gateway",)], settings, env)
+    return env

@@ -54,13 +54,11 @@ class Processes:
     ) -> Child:
         """Start a process in the folder. With `piped`, its standard input and output are ours."""
         log = self.folder / f"{group}-{len(self._groups[group])}.log"
-        # None of the caller's settings, keys or proxies may change what is measured.
-        bare = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "PYTHONPATH": str(ROOT)}
         with log.open("wb") as output:
             process = subprocess.Popen(
                 [str(word) for word in command],
                 cwd=self.folder,
-                env={**bare, **env},
+                env={**bare_environment(self.folder), **env},
                 stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
                 stdout=subprocess.PIPE if piped else output,
                 stderr=output,
@@ -109,6 +107,11 @@ class Processes:
             return text in child.log.read_text()
 
         await self.until(f'"{text}" in {child.log.name}', found)
+
+
+def bare_environment(home: Path) -> dict[str, str]:
+    """None of the caller's settings, keys or proxies may change what is measured."""
+    return {"PATH": os.environ["PATH"], "HOME": str(home), "PYTHONPATH": str(ROOT)}
 
 
 def _cpu_seconds(pid: int) -> float:
