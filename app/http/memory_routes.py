@@ -83,7 +83,7 @@ async def delete_file(
 
 
 @get("/memory/versions")
-async def list_versions(
+async def list_file_versions(
     request: Call,
     client: Library,
     user: Id,

@@ -208,6 +208,17 @@ function described(run, number, calls, allowed) {
       };
     case "compacted":
       return { icon: "note", title: "The transcript was summed up", body: prose(fields.text) };
+    case "delegated":
+      return { icon: "job", title: "A job began", about: `with up to ${usd(fields.nanos / 1e9)}` };
+    case "submitted":
+      return fields.refusal
+        ? {
+            icon: "flag",
+            tone: "bad",
+            title: "The result was refused",
+            body: prose(fields.refusal),
+          }
+        : { icon: "flag", tone: "good", title: "The result", body: prose(fields.result) };
     case "postponed":
       return {
         icon: "timer",
