@@ -12,7 +12,7 @@ from support import in_turn, make_agent, publish_raw, texts, write
 
 from reveil import Schedule
 from reveil.cli import conversation, looking, main
-from reveil.testing import call, say
+from reveil.testing import ApiError, call, say
 
 HOSTILE = "[bold red]x[/] \x1b[2J\x9b0m \u202egnp\nada   forged row"
 COMMAND = [sys.executable, "-m", "reveil"]
@@ -173,3 +173,13 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "dead-letters" in done.stdout and "reveil.cli.operating" in imported
     assert not imported & {"anthropic", "nats", "redis", "pydantic", "faststream", "structlog"}
+
+
+async def test_failed_runs_are_listed_past_pages_that_have_none(bed, model, reveil, monkeypatch):
+    monkeypatch.setattr("reveil.operations.pages._MOST_PASSED", 1)
+    model.script = in_turn(ApiError(400), say("Fine."), say("Fine."))
+    client = await bed.start(make_agent())
+    for user in ("ada", "bob", "cy"):
+        await client.send(user, "Hello")
+    assert [run["user"] for run in await reveil("get runs --failed -o json")] == ["ada"]
+    assert "narrows a listing of runs" in await reveil("get users --failed", fails=True)

@@ -58,7 +58,11 @@ async def routes(bed):
     (request,) = (await bed.client.requests.page(user="ada")).items
     found = []
     for template, methods in paths.items():
-        path = template.replace("{user}", "ada").replace("requests/{id}", f"requests/{request.id}")
+        path = (
+            template.replace("{user}", "ada")
+            .replace("{step}", "1")
+            .replace("requests/{id}", f"requests/{request.id}")
+        )
         found += [(method.upper(), re.sub(r"{\w+}", "x", path)) for method in methods]
     assert len(found) > 50
     return found
