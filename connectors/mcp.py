@@ -3,13 +3,13 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import KW_ONLY, dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from typing import get_args
 from urllib.parse import urlsplit
 
 from reveil.config.context import Context, ProxyAccess
 from reveil.config.errors import ConfigError, InvalidInputError
+from reveil.config.extras import require_extra
 from reveil.config.services import Service
 from reveil.config.tools import Tier, Tool
 from reveil.config.urls import parse_url
@@ -56,8 +56,7 @@ class MCP:
     connect_seconds: float = 30
 
     def __post_init__(self) -> None:
-        if find_spec("mcp") is None:
-            raise ConfigError('MCP needs an extra; run: pip install "reveil[mcp]"')
+        require_extra("mcp", "mcp", "MCP")
         is_url = isinstance(self.server, str)
         if not self.server or (is_url and not str(self.server).startswith(("http://", "https://"))):
             raise ConfigError('an MCP server is an http(s) URL, or a list such as ["npx", "…"]')

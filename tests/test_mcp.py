@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import socket
+import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -284,6 +285,6 @@ def test_a_wrong_definition_is_refused(monkeypatch):
         MCP(["node"], headers={"a": "b"})
     with pytest.raises(ConfigError, match='give "echo" the tier'):
         MCP(["node"], tiers={"echo": "safe"})
-    monkeypatch.setattr("reveil.connectors.mcp.find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(ConfigError, match=r"reveil\[mcp\]"):
         MCP(["node"])

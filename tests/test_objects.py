@@ -134,8 +134,8 @@ async def test_process_without_the_bucket_may_publish_and_no_more(s3_bed, s3_por
 
 
 async def test_missing_extra_says_how_to_install_it(s3_bed, monkeypatch):
-    monkeypatch.setitem(sys.modules, "obstore.store", None)
-    with pytest.raises(ConfigError, match="pip install obstore"):
+    monkeypatch.setitem(sys.modules, "obstore", None)
+    with pytest.raises(ConfigError, match=r"pip install .reveil\[s3\]"):
         await s3_bed.start(make_agent())
 
 

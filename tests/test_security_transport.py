@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import sys
 import time
 from urllib.parse import quote
 
@@ -180,5 +181,5 @@ async def test_credentials_file(reveil_servers, model, tmp_path, monkeypatch):
         foreign = credentials(tmp_path / "foreign", stranger)
         assert "Authorization" in await refusal(given | {"nats_credentials": foreign})
         assert ".creds" in await refusal(given | {"nats_credentials": server.log})
-        monkeypatch.setattr("reveil.broker.servers.nats_security.find_spec", lambda name: None)
-        assert "pip install nkeys" in await refusal(given)
+        monkeypatch.setitem(sys.modules, "nkeys", None)
+        assert 'pip install "reveil[nkeys]"' in await refusal(given)

@@ -1,6 +1,5 @@
 """How a process proves itself to NATS, and NATS to it."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -8,6 +7,7 @@ from faststream.nats.security import NatsCredentials, NatsSecurity, NatsToken, N
 
 from reveil.broker.servers.urls import split_url, tls_context
 from reveil.config.errors import ConfigError
+from reveil.config.extras import require_extra
 from reveil.config.settings import Settings
 
 _SCHEMES = ("nats", "tls", "ws", "wss")
@@ -37,11 +37,7 @@ def servers_and_security(urls: str, settings: Settings) -> tuple[list[str], Nats
 
 
 def _check_credentials(file: Path) -> None:
-    if not find_spec("nkeys"):
-        raise ConfigError(
-            "REVEIL_NATS_CREDENTIALS needs the nkeys extra; run `pip install nkeys`, "
-            "or `uv sync --extra nkeys` in a clone"
-        )
+    require_extra("nkeys", "nkeys", "REVEIL_NATS_CREDENTIALS")
     try:
         text = file.read_bytes()
     except OSError as error:

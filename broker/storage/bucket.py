@@ -13,6 +13,7 @@ from reveil.broker.servers.redis import Redis
 from reveil.broker.servers.retries import Outage
 from reveil.broker.servers.urls import split_url
 from reveil.config.errors import ConfigError
+from reveil.config.extras import require_extra
 from reveil.config.names import new_id
 from reveil.config.seams import ObjectStore
 from reveil.config.settings import Settings
@@ -106,14 +107,10 @@ class Bucket:
                 f"this namespace keeps its objects in {self._recorded}; set {_VARIABLE} to that, "
                 f'or copy them over and delete the Redis key "{_place_key(settings)}"'
             )
-        try:
-            from obstore.exceptions import BaseError
-            from obstore.store import S3Store
-        except ImportError:
-            raise ConfigError(
-                f"{_VARIABLE} needs the s3 extra; run `pip install obstore`, "
-                "or `uv sync --extra s3` in a clone"
-            ) from None
+        require_extra("s3", "obstore", _VARIABLE)
+        from obstore.exceptions import BaseError
+        from obstore.store import S3Store
+
         url = split_url(_VARIABLE, settings.object_store_url or "", "s3")
         config: Any = dict(parse_qsl(url.query))
         if config.keys() - {"endpoint", "region"}:

@@ -1,21 +1,17 @@
 """What reaching an IMAP server and an SMTP server have in common."""
 
 import ssl
-from importlib.util import find_spec
 from typing import Literal, get_args
 
 from reveil.config.errors import ConfigError
+from reveil.config.extras import require_extra
 
 Tls = Literal["implicit", "starttls", "none"]
 
 
 def check_server(owner: str, module: str, host: str | None, tls: Tls) -> str:
     """Refuse a server that cannot be used, and return its host."""
-    if not find_spec(module):
-        raise ConfigError(
-            f"{owner} needs the mail extra; run `pip install aiosmtplib imap-tools`, "
-            "or `uv sync --extra mail` in a clone"
-        )
+    require_extra("mail", module, owner)
     if not host:
         raise ConfigError(f"{owner} has no host; pass host=, and check that it is set")
     if tls not in get_args(Tls):
