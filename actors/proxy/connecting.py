@@ -14,7 +14,8 @@ from reveil.actors.proxy.vault import Vault
 from reveil.broker.broker import Broker
 from reveil.broker.secrets import invitations
 from reveil.broker.secrets.credentials import Slot
-from reveil.config.passes import ProxyError, to_text
+from reveil.config.base64url import to_text
+from reveil.config.passes import ProxyError
 
 log = structlog.get_logger()
 

@@ -1,7 +1,7 @@
 """The page on which a request that came by email is answered."""
 
 import json
-from base64 import b64encode, urlsafe_b64decode, urlsafe_b64encode
+from base64 import b64encode
 from collections.abc import Mapping
 from hashlib import sha256
 from html import escape
@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl
 import msgspec
 from msgspec import Struct
 
+from reveil.config.base64url import from_text, to_text
 from reveil.config.records import QUESTION, Request
 from reveil.config.sources import HookRequest, HookResponse, Inlet, UnauthenticError
 from reveil.connectors.webhooks.signatures import Secrets
@@ -64,7 +65,7 @@ class Confirmation:
 
     def link(self, ticket: Ticket) -> str:
         """Whoever has it can answer the request, for as long as that is open."""
-        text = urlsafe_b64encode(msgspec.json.encode(ticket)).decode().rstrip("=")
+        text = to_text(msgspec.json.encode(ticket))
         return f"{self._url}?r={text}.{self._secrets.sign(self._signed(text))[0]}"
 
     async def serve(self, request: HookRequest, inlet: Inlet) -> HookResponse:
@@ -74,7 +75,7 @@ class Confirmation:
             self._secrets.check(self._signed(text), [signature])
         except UnauthenticError:
             return _page("This link is not valid", "<p>Copy all of it from the mail.</p>", 401)
-        ticket = msgspec.json.decode(urlsafe_b64decode(text + "=="), type=Ticket)
+        ticket = msgspec.json.decode(from_text(text), type=Ticket)
         if (waiting := await inlet.request(ticket.user, ticket.token)) is None:
             why = "<p>It was answered or withdrawn, or it has expired.</p>"
             return _page("This request is no longer open", why, 410)

@@ -1,7 +1,6 @@
 """Gmail as a source: Pub/Sub says that a mailbox changed, and its history says how."""
 
 import time
-from base64 import urlsafe_b64decode
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 from urllib.parse import quote
@@ -10,6 +9,7 @@ import msgspec
 import structlog
 from msgspec import Struct
 
+from reveil.config.base64url import from_text
 from reveil.config.calling import call_own, cause_of
 from reveil.config.errors import ConfigError, InvalidInputError, NotFoundError
 from reveil.config.relay import ChoiceError, Chooser, Relay
@@ -178,7 +178,7 @@ class _Account:
     async def download(self, id: str) -> bytes:
         """Empty if the mail has been deleted."""
         try:
-            return urlsafe_b64decode((await self.ask(f"messages/{id}", format="raw"))["raw"] + "==")
+            return from_text((await self.ask(f"messages/{id}", format="raw"))["raw"])
         except NotFoundError:
             return b""
 

@@ -3,11 +3,11 @@
 import asyncio
 import math
 import time
-from base64 import urlsafe_b64decode
 from typing import Any
 
 import jwt
 
+from reveil.config.base64url import from_text
 from reveil.config.errors import InvalidInputError
 from reveil.config.relay import parse_json
 from reveil.config.sources import HookRequest, UnauthenticError
@@ -33,7 +33,7 @@ class Pushes:
         """The JSON in an authentic push. The token does not cover it, so it is only a hint."""
         await self._check(request.headers.get("authorization", "").partition(" ")[2])
         try:
-            data = urlsafe_b64decode(parse_json(request.body)["message"]["data"] + "==")
+            data = from_text(parse_json(request.body)["message"]["data"])
         except (LookupError, TypeError, ValueError):
             raise InvalidInputError("the body is not a Pub/Sub push with base64 data") from None
         return parse_json(data)
