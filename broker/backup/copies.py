@@ -2,19 +2,16 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable
 from hashlib import blake2b
-from itertools import islice
-from typing import TypeVar
 
 from reveil.broker.backup.archive import Key, Object, Record
+from reveil.broker.batches import batches, for_each
 from reveil.broker.broker import Servers
 from reveil.broker.servers.nats import JetStreamError
 from reveil.broker.servers.streams import stream_names
 from reveil.broker.storage.bucket import Bucket
 from reveil.broker.subjects import Subjects
-
-T = TypeVar("T")
 
 _KEYS_AT_ONCE = 64
 _OBJECTS_AT_ONCE = 8
@@ -34,7 +31,7 @@ class Holdings:
         # The pattern alone would also match another agent's user whose id holds "}:<agent>:".
         own = re.compile(rf"{namespace}:\{{\d+\}}:{agent}:").match
         async for names in self._servers.redis.scan(f"{namespace}:{{*}}:{agent}:*"):
-            for page in _batches(filter(own, names), _KEYS_AT_ONCE):
+            for page in batches(filter(own, names), _KEYS_AT_ONCE):
                 yield page
 
     async def dump_keys(self, write: Callable[[Record], None]) -> int:
@@ -56,7 +53,7 @@ class Holdings:
         if not (bucket := self._servers.bucket):
             return
         async for page in bucket.pages(self._agent):
-            for paths in _batches(page, _OBJECTS_AT_ONCE):
+            for paths in batches(page, _OBJECTS_AT_ONCE):
                 found = await asyncio.gather(*map(bucket.get, paths))
                 for path, data in zip(paths, found, strict=True):
                     if data is not None:  # else it has just expired
@@ -90,7 +87,7 @@ class Holdings:
 
 async def load_keys(servers: Servers, keys: Iterable[Key]) -> None:
     """Store keys. One whose time has passed is dropped."""
-    for batch in _batches(keys, _KEYS_AT_ONCE):
+    for batch in batches(keys, _KEYS_AT_ONCE):
         await asyncio.gather(
             *(
                 servers.redis.call("RESTORE", key.name, key.expires, key.value, "REPLACE", "ABSTTL")
@@ -101,11 +98,4 @@ async def load_keys(servers: Servers, keys: Iterable[Key]) -> None:
 
 async def load_objects(bucket: Bucket, objects: Iterable[Object]) -> None:
     """Store objects under the paths that their references name."""
-    for batch in _batches(objects, _OBJECTS_AT_ONCE):
-        await asyncio.gather(*(bucket.put(each.path, each.data) for each in batch))
-
-
-def _batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    rest = iter(items)
-    while batch := list(islice(rest, size)):
-        yield batch
+    await for_each(objects, lambda each: bucket.put(each.path, each.data), _OBJECTS_AT_ONCE)

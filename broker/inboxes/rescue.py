@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import structlog
 
+from reveil.broker.batches import batches
 from reveil.broker.broker import Broker
 from reveil.broker.inboxes.inbox_stream import position_at
 from reveil.broker.keys import ShardKeys, UserKeys
@@ -38,8 +39,7 @@ async def announce_again(broker: Broker, after: int, last: int) -> AsyncIterator
     while (ahead := await broker.nats.read(stream, after + 1, ">")) and ahead.seq <= last:
         after = min(ahead.seq + _EVENTS_IN_PIECE - 1, last)
         latest: dict[str, Position] = {}  # an inbox's last event announces those before it
-        for start in range(ahead.seq, after + 1, _EVENTS_AT_ONCE):
-            sequences = range(start, min(start + _EVENTS_AT_ONCE, after + 1))
+        for sequences in batches(range(ahead.seq, after + 1), _EVENTS_AT_ONCE):
             found = await asyncio.gather(*(broker.nats.read(stream, each) for each in sequences))
             latest |= {stored.subject: stored.position for stored in found if stored}
         await asyncio.gather(*(_compare(broker, *each) for each in latest.items()))

@@ -1,7 +1,9 @@
 """Retention: removing the events, threads and prefixes that are done with and old."""
 
 import asyncio
+from functools import partial
 
+from reveil.broker.batches import for_each
 from reveil.broker.broker import Broker
 from reveil.broker.change import Change
 from reveil.broker.inboxes.inbox_stream import Span, last_until, span
@@ -57,10 +59,8 @@ async def _trim_events(broker: Broker) -> bool:
     last = min(*taken, (await broker.progress()).floor, first + _EVENTS_IN_ROUND - 1)
     if not (end := await last_until(broker, cutoff, Span(first, last))):
         return False
-    stream = broker.subjects.inbox_stream
-    for start in range(first, end.sequence + 1, _EVENTS_AT_ONCE):
-        sequences = range(start, min(start + _EVENTS_AT_ONCE, end.sequence + 1))
-        await asyncio.gather(*(broker.nats.delete(stream, sequence) for sequence in sequences))
+    delete = partial(broker.nats.delete, broker.subjects.inbox_stream)
+    await for_each(range(first, end.sequence + 1), delete, _EVENTS_AT_ONCE)
     return end.sequence - first >= _EVENTS_IN_ROUND // 2
 
 

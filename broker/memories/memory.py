@@ -4,12 +4,12 @@ A write goes to Redis alone, so it is one transaction with its step, and a confl
 leaves nothing behind. `memory_upkeep` moves large and old texts to the object store afterwards.
 """
 
-import asyncio
 from itertools import groupby
 
 import msgspec
 from msgspec.structs import replace
 
+from reveil.broker.batches import for_each
 from reveil.broker.broker import Broker
 from reveil.broker.change import Change, dump, unchanged
 from reveil.broker.keys import UserKeys
@@ -112,10 +112,8 @@ async def read_all(broker: Broker, keys: UserKeys, files: dict[str, File]) -> di
         except NotFoundError:
             return None
 
-    paths, texts = list(files), []
-    for start in range(0, len(paths), _READS_AT_ONCE):  # hundreds at once would stall the loop
-        texts += await asyncio.gather(*map(text_of, paths[start : start + _READS_AT_ONCE]))
-    return {path: text for path, text in zip(paths, texts, strict=True) if text is not None}
+    texts = await for_each(files, text_of, _READS_AT_ONCE)
+    return {path: text for path, text in zip(files, texts, strict=True) if text is not None}
 
 
 async def store(

@@ -4,20 +4,18 @@ A reference holds its chunks' sequences, so a read needs no consumer and no scan
 object store makes a consumer for each read, and cannot list or erase by user.
 """
 
-import asyncio
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TypeVar
+from collections.abc import AsyncIterator
+from functools import partial
 from zlib import crc32
 
+from reveil.broker.batches import for_each
 from reveil.broker.servers.nats import Nats, Stored
 from reveil.broker.subjects import Subjects
 from reveil.config.names import check_address
 
-T = TypeVar("T")
-
 _CHUNK = 256 * 1024
-_CHUNKS_AT_ONCE = 8
+_CHUNKS_AT_ONCE = 8  # all at once, a large object would have NATS drop a slow connection
 _REF = re.compile(r"[ak]-[0-9a-f]+(-[1-9][0-9]{0,17})*")
 
 
@@ -36,7 +34,7 @@ class StreamObjects:
             once = label and f"{label} {start}"
             return str(await self._nats.publish(subject, data[start : start + size], once=once))
 
-        sequences = await _for_each([*range(0, len(data), size)], publish)
+        sequences = await for_each(range(0, len(data), size), publish, _CHUNKS_AT_ONCE)
         return "-".join(["k" if keep else "a", f"{crc32(data):x}", *sequences])
 
     async def get(self, user: str, ref: str) -> bytes | None:
@@ -47,7 +45,7 @@ class StreamObjects:
         if len(set(sequences)) < len(sequences):
             return None
         chunks = []
-        for chunk in await _for_each(sequences, lambda at: self._nats.read(stream, at)):
+        for chunk in await for_each(sequences, partial(self._nats.read, stream), _CHUNKS_AT_ONCE):
             # A stream that was made again has given this sequence to something else.
             if chunk is None or chunk.subject != subject:
                 return None
@@ -84,13 +82,3 @@ class StreamObjects:
         kind, checksum, *sequences = ref.split("-")
         stream = self._names.kept_stream if kind == "k" else self._names.archive_stream
         return stream, self._names.objects(user, keep=kind == "k"), checksum, [*map(int, sequences)]
-
-
-async def _for_each(numbers: list[int], call: Callable[[int], Awaitable[T]]) -> list[T]:
-    """A few at a time: all at once, a large object would have NATS drop a slow connection."""
-    if len(numbers) == 1:
-        return [await call(numbers[0])]
-    results: list[T] = []
-    for start in range(0, len(numbers), _CHUNKS_AT_ONCE):
-        results += await asyncio.gather(*map(call, numbers[start : start + _CHUNKS_AT_ONCE]))
-    return results
