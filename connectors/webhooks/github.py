@@ -6,7 +6,7 @@ from urllib.parse import unquote_to_bytes
 from reveil.config.errors import InvalidInputError
 from reveil.config.relay import Chooser, parse_json
 from reveil.config.sources import HookRequest
-from reveil.connectors.webhooks.signatures import Secret, Secrets
+from reveil.connectors.webhooks.signatures import Secret
 from reveil.connectors.webhooks.signed import Delivery, SignedSource
 
 _FORM = b"payload="
@@ -25,8 +25,7 @@ class GitHub(SignedSource):
     def __init__(
         self, *, secret: Secret, user: Chooser, thread: Chooser | None = None, name: str = "github"
     ) -> None:
-        super().__init__(name, user, thread)
-        self._secrets = Secrets(f'the webhook "{name}"', secret)
+        super().__init__(name, secret, user, thread)
 
     def open(self, request: HookRequest) -> Delivery | None:
         body, headers = request.body, request.headers

@@ -1,10 +1,12 @@
 """What the webhooks that sign their payloads have in common."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from reveil.config.relay import ChoiceError, Chooser, Relay
 from reveil.config.sources import HookRequest, HookResponse, Inlet, Webhook
+from reveil.connectors.webhooks.signatures import Secret, Secrets
 
 
 class Delivery(NamedTuple):
@@ -17,9 +19,17 @@ class Delivery(NamedTuple):
 class SignedSource(Webhook):
     """A webhook whose each request is one event. A service only says how to open it."""
 
-    def __init__(self, name: str, user: Chooser, thread: Chooser | None) -> None:
+    def __init__(
+        self,
+        name: str,
+        secret: Secret,
+        user: Chooser,
+        thread: Chooser | None,
+        key_of: Callable[[str], bytes] = str.encode,
+    ) -> None:
         self.name = name
         self._relay = Relay(name, user, thread)
+        self._secrets = Secrets(f'the webhook "{name}"', secret, key_of)
 
     @abstractmethod
     def open(self, request: HookRequest) -> Delivery | None:

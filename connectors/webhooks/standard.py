@@ -28,8 +28,7 @@ class Standard(SignedSource):
         thread: Chooser | None = None,
         name: str = "standard",
     ) -> None:
-        super().__init__(name, user, thread)
-        self._secrets = Secrets(f'the webhook "{name}"', secret, standard_key)
+        super().__init__(name, secret, user, thread, standard_key)
 
     def open(self, request: HookRequest) -> Delivery:
         id, stamp, offered = (

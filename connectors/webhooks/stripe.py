@@ -3,7 +3,7 @@
 from reveil.config.errors import InvalidInputError
 from reveil.config.relay import Chooser, parse_json
 from reveil.config.sources import HookRequest
-from reveil.connectors.webhooks.signatures import Secret, Secrets, check_time
+from reveil.connectors.webhooks.signatures import Secret, check_time
 from reveil.connectors.webhooks.signed import Delivery, SignedSource
 
 
@@ -20,8 +20,7 @@ class Stripe(SignedSource):
     def __init__(
         self, *, secret: Secret, user: Chooser, thread: Chooser | None = None, name: str = "stripe"
     ) -> None:
-        super().__init__(name, user, thread)
-        self._secrets = Secrets(f'the webhook "{name}"', secret)
+        super().__init__(name, secret, user, thread)
 
     def open(self, request: HookRequest) -> Delivery:
         header = request.headers.get("stripe-signature", "")
