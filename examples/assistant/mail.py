@@ -20,23 +20,20 @@ MAX_BODY = 20_000
 PREVIEW = 160
 
 
-class Summary(msgspec.Struct, frozen=True):
+class Envelope(msgspec.Struct, frozen=True):
     id: str
     folder: str
     sender: str
     to: str
     subject: str
     date: datetime
+
+
+class Summary(Envelope, frozen=True):
     preview: str
 
 
-class Mail(msgspec.Struct, frozen=True):
-    id: str
-    folder: str
-    sender: str
-    to: str
-    subject: str
-    date: datetime
+class Mail(Envelope, frozen=True):
     body: str
 
     def summary(self) -> Summary:
