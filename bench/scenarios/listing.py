@@ -38,6 +38,16 @@ async def measure(trial: Trial, users: int) -> Figures:
             second = partial(page, after=(await page()).next)
             figures[f"{kind}, first page"] = await milliseconds(page, 31)
             figures[f"{kind}, second page"] = await milliseconds(second, 31)
+        views = {  # what else the console asks for
+            "totals": client.agent.get,
+            "figures": client.figures.get,
+            "users by prefix": partial(client.users.page, prefix="user7", limit=8),
+            "a user's day": partial(client.runs.day, "user5"),
+        }
+        for label, view in views.items():
+            figures[label] = await milliseconds(view, 31)
+        await client.agent.suspend()
+        figures["resuming the agent"] = await milliseconds(client.agent.resume, 1)
     return figures
 
 

@@ -5,6 +5,7 @@ import time
 from functools import partial
 
 from bench.harness.deployment import deploy, start_gateway, start_workers
+from bench.harness.growth import milliseconds
 from bench.harness.report import percentile
 from bench.harness.stage import Stage
 from bench.harness.trials import Figures, System, Trial
@@ -39,6 +40,8 @@ async def measure(trial: Trial, users: int, idle_seconds: float = 20) -> Figures
         await asyncio.sleep(idle_seconds)
         idle = {k: 100 * (v - before[k]) / idle_seconds for k, v in processes.cpu_seconds().items()}
         waits = await _wake(stage, real[: 2 * trial.options.samples])
+        erased = iter(real)
+        erasing = await milliseconds(lambda: client.privacy.erase(next(erased)), 5)
         nats = gauges.resident_bytes(processes.pids("servers")[0])
     return {
         "users": len(everyone),
@@ -47,6 +50,7 @@ async def measure(trial: Trial, users: int, idle_seconds: float = 20) -> Figures
         "idle % of a core, four roles": idle["worker"],
         "idle % of a core, servers": idle["servers"],
         **{f"publish to send, p{p} ms": percentile(waits, p) for p in (50, 99)},
+        "ms to erase a user": erasing,
     }
 
 
