@@ -10,7 +10,7 @@ def shell(user: str, file: str = "agent.py", /, *, agent: str | None = None) -> 
 
     Args:
         user: The user's id.
-        file: The agent's Python file, or module[:name]. It needs Sandbox(shell=True).
+        file: The agent's Python file, manifest or module[:name]. It needs Sandbox(shell=True).
         agent: The agent's name, if the file defines several.
     """
     import asyncio
