@@ -1,7 +1,7 @@
 """Time: cron expressions and zones. Instants are milliseconds since the epoch."""
 
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice, pairwise
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -47,6 +47,7 @@ def check_zone(name: str) -> str:
     )
 
 
+@lru_cache(1024)  # each reading of the declaration checks it again, and a rare cron takes 15 ms
 def check_cron(expression: str, shortest_seconds: float = 0) -> str:
     """Return a five-field cron expression in its plain form, or refuse it."""
     cron = _ALIASES.get(expression.strip().lower(), " ".join(expression.split()))
