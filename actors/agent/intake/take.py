@@ -156,10 +156,12 @@ async def _collect(wake: Wake, key: str) -> None:
             await cancel(wake)
         case timers.Parcel(item=Report() as report):
             await jobs.receive(wake, report)
-        case timers.Parcel(item=Later(asked_for=True) as later):
-            counting.reply(wake, later.text, tainted=later.tainted)
         case timers.Parcel(item=Later() as later):
-            attention.offer(wake, later.text, later.urgency, tainted=later.tainted)
+            with wake.written_earlier(later.under_review):
+                if later.asked_for:
+                    counting.reply(wake, later.text, tainted=later.tainted)
+                else:
+                    attention.offer(wake, later.text, later.urgency, tainted=later.tainted)
         case timers.Parcel(item=Arrived() | Decided() | Fired() | Task() as item):
             wake.inbox.pending += (item,)
     wake.inbox.stage(removal + timers.silence(wake.keys, wake.thread, key))
