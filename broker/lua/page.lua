@@ -15,6 +15,11 @@ end
 
 local low = redis.call('ZCOUNT', set, '-inf', '(' .. score)
 local high = redis.call('ZCOUNT', set, '-inf', score)
+-- If all have that score, as users do, Redis finds the place itself, and sooner.
+if high - low == redis.call('ZCARD', set) then
+  low = redis.call('ZLEXCOUNT', set, '-', (inclusive and '(' or '[') .. member)
+  high = low
+end
 while low < high do
   local middle = math.floor((low + high) / 2)
   -- Redis would format a number as a float, which costs more than the look-up.
