@@ -30,7 +30,7 @@ def up(
     """Run every role in one process, with local NATS and Redis unless their URLs are set.
 
     Args:
-        file: The agent's Python file, or module[:name].
+        file: The agent's Python file, manifest or module[:name].
         agent: The agent's name, if the file defines several.
         once: Work off what is due, print what was sent, and exit: with 1 if a run failed or work
             is left waiting. For cron and CI.
@@ -63,7 +63,7 @@ def run(
     """Run roles against servers that are already running.
 
     Args:
-        file: The agent's Python file, or module[:name].
+        file: The agent's Python file, manifest or module[:name].
         role: agent, timer, dispatcher, gateway or proxy; repeatable. By default the first three.
         agent: The agent's name, if the file defines several.
     """
