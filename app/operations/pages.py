@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Generic, TypeVar
@@ -11,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from reveil.broker.watching.indexes import Mark
+from reveil.config.base64url import from_text, to_text
 from reveil.config.errors import InvalidInputError
 
 T = TypeVar("T")
@@ -80,12 +80,12 @@ class Paging:
 
 
 def _cursor(mark: Mark) -> str:
-    return urlsafe_b64encode(msgspec.json.encode(mark)).decode().rstrip("=")
+    return to_text(msgspec.json.encode(mark))
 
 
 def _parse(cursor: str) -> Mark:
     try:
-        mark = msgspec.json.decode(urlsafe_b64decode(cursor + "=="), type=Mark)
+        mark = msgspec.json.decode(from_text(cursor), type=Mark)
     except ValueError:
         mark = None
     if mark is None or not math.isfinite(mark.score):
