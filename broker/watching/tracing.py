@@ -13,6 +13,7 @@ from opentelemetry.trace import Span, StatusCode, Tracer
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from reveil.config.errors import ConfigError
+from reveil.config.extras import require_extra
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider
@@ -21,7 +22,6 @@ HEADER = "traceparent"
 
 _W3C = TraceContextTextMapPropagator()
 _IN_NATS_HEADERS = re.compile(rb"\ntraceparent:([^\r\n]*)", re.IGNORECASE)
-_OFF = "or set OTEL_TRACES_EXPORTER=none"
 
 
 @asynccontextmanager
@@ -58,17 +58,15 @@ def _exporting() -> "TracerProvider":
     if exporter not in ("", "otlp") or protocol not in ("", "http/protobuf"):
         raise ConfigError(
             "traces leave by OTLP over HTTP; set OTEL_TRACES_EXPORTER=otlp and "
-            f"OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf, {_OFF}"
+            "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf, or set OTEL_TRACES_EXPORTER=none"
         )
-    try:
-        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-        from opentelemetry.sdk.resources import Resource
-        from opentelemetry.sdk.trace import TracerProvider
-        from opentelemetry.sdk.trace.export import BatchSpanProcessor
-    except ImportError:
-        raise ConfigError(
-            f'the OTEL_* variables ask for traces; run `pip install "reveil[otel]"`, {_OFF}'
-        ) from None
+    for module in ("opentelemetry.sdk.trace", "opentelemetry.exporter.otlp.proto.http"):
+        require_extra("otel", module, "tracing, which is on until OTEL_TRACES_EXPORTER=none,")
+    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+    from opentelemetry.sdk.resources import Resource
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
     resource = Resource.create()
     if str(resource.attributes["service.name"]).startswith("unknown_service"):
         resource = resource.merge(Resource({"service.name": "reveil"}))
