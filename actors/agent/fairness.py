@@ -48,7 +48,7 @@ async def step_aside(inbox: Inbox) -> None:
         ]
     )
     # The wake stands in for the new event, should a crash or a rewind take that.
-    in_case = inbox.now() + round(broker.settings.takeover_seconds * 1000)
+    in_case = inbox.now() + broker.settings.takeover_ms
     inbox.stage(let_go + timers.wake_at(keys, in_case))
     await inbox.commit()
     pointer = msgspec.json.encode(Due(key=timers.WAKE))

@@ -54,7 +54,7 @@ class Feed:
     async def start(self, after: int | None) -> None:
         """Take a place: after a sequence, or by default at the stream's end."""
         stream = self._broker.subjects.outbox_stream
-        state = (await self._broker.nats.api(f"STREAM.INFO.{stream}"))["state"]
+        state = await self._broker.nats.state(stream)
         first, last = state["first_seq"], state["last_seq"]
         self._gap = bool(after and not first - 1 <= after <= last)
         self._after = last if after is None else 0 if self._gap else after
@@ -100,7 +100,7 @@ class Feed:
         nats, stream = self._broker.nats, self._broker.subjects.outbox_stream
         # Nothing of the user's lies between the last read and the first news since.
         self._after, self._news = max(self._after, self._news - 1), 0
-        while stored := await nats.read(stream, self._after + 1, self._subject):
+        async for stored in nats.read_on(stream, self._subject, self._after):
             self._after = stored.seq
             yield Entry(stored.seq, outbox.decode(stored.data))
 

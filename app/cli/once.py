@@ -78,8 +78,7 @@ async def _show_sent(client: Client, after: int) -> list[str]:
     """Print what left on the default channel. Returns a line for each run that failed."""
     broker, failures, runs = client.broker, [], 0
     stream, subject = broker.subjects.outbox_stream, broker.subjects.everything_out(">")
-    while stored := await broker.nats.read(stream, after + 1, subject):
-        after = stored.seq
+    async for stored in broker.nats.read_on(stream, subject, after):
         match item := outbox.decode(stored.data):
             case OutboundMessage():
                 show(f"To {item.user}: {item.text}")

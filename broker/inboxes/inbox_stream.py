@@ -15,7 +15,7 @@ class Span(NamedTuple):
 
 async def span(broker: Broker) -> Span:
     """The sequences that the stream holds now."""
-    state = (await broker.nats.api(f"STREAM.INFO.{broker.subjects.inbox_stream}"))["state"]
+    state = await broker.nats.state(broker.subjects.inbox_stream)
     return Span(
         state["first_seq"] if state["messages"] else state["last_seq"] + 1, state["last_seq"]
     )

@@ -46,8 +46,7 @@ async def keep_prefix(broker: Broker, version: str) -> None:
 
 
 async def _trim_events(broker: Broker) -> bool:
-    # The stream's times are real ones, which a test's clock does not move.
-    offset = int(await broker.redis.call("GET", broker.keys.clock) or 0)
+    offset = await broker.clock_offset()
     cutoff = round((await broker.now() - offset - broker.settings.retention_seconds * 1000) * 1000)
     first = (await span(broker)).first
     if not await last_until(broker, cutoff, Span(first, first)):

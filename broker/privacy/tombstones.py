@@ -22,7 +22,7 @@ class ErasedError(ReveilError):
 
 async def mark(broker: Broker, keys: UserKeys, *, closed: bool) -> Position:
     """Count all of a user's events so far as erased, and return the position that covers them."""
-    state = (await broker.nats.api(f"STREAM.INFO.{broker.subjects.inbox_stream}"))["state"]
+    state = await broker.nats.state(broker.subjects.inbox_stream)
     last = Stored("", state["last_seq"], state["last_ts"]).position
     position = Position(last.sequence, max(0, last.micros))  # a new stream's time is the year 1
     arguments = keys.shard.state, keys.user, secrets.token_hex(16), str(position), closed

@@ -21,9 +21,10 @@ from reveil.config.names import Address
 
 async def read(broker: Broker, stream: str, subject: str) -> AsyncIterator[Stored]:
     """The messages on a subject, up to the stream's present end."""
-    after, last = 0, await broker.nats.last_sequence(stream)
-    while (stored := await broker.nats.read(stream, after + 1, subject)) and stored.seq <= last:
-        after = stored.seq
+    last = await broker.nats.last_sequence(stream)
+    async for stored in broker.nats.read_on(stream, subject):
+        if stored.seq > last:
+            return
         yield stored
 
 

@@ -10,7 +10,7 @@ from reveil.broker.change import Change
 @asynccontextmanager
 async def turn(broker: Broker, chore: str) -> AsyncIterator[bool]:
     """Whether the chore is this process's. A turn ends with the block, or after one takeover."""
-    key, lease = broker.keys.turn(chore), round(broker.settings.takeover_seconds * 1000)
+    key, lease = broker.keys.turn(chore), broker.settings.takeover_ms
     # As a script, since a full Redis would refuse a plain SET.
     mine = await broker.transact(Change([("SET", key, 1, "PX", lease)], [(0, "EXISTS", key)]))
     yield mine

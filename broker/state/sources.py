@@ -29,7 +29,7 @@ class Lease:
         await self._broker.transact(Change([("DEL", self._key)]) + self.guard)
 
     async def _set(self, guard: Change) -> bool:
-        lease = round(self._broker.settings.takeover_seconds * 1000)
+        lease = self._broker.settings.takeover_ms
         write = Change([("SET", self._key, self._token, "PX", lease)])
         return await self._broker.transact(write + guard)
 

@@ -87,7 +87,7 @@ def is_busy(inbox: Inbox, tool: str) -> bool:
 def mark_busy(inbox: Inbox, tool: str, busy: bool) -> Change:
     """Mark a tool as still running for the user, for one takeover's time, or as finished."""
     key, field = inbox.keys.state, f"busy:{tool}"
-    until = inbox.now() + round(inbox.broker.settings.takeover_seconds * 1000)
+    until = inbox.now() + inbox.broker.settings.takeover_ms
     inbox.fields[field] = str(until * busy)
     return Change([("HSET", key, field, until) if busy else ("HDEL", key, field)])
 

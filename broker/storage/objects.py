@@ -73,9 +73,7 @@ class StreamObjects:
     async def _chunks(self, user: str, *, keep: bool) -> AsyncIterator[tuple[str, Stored]]:
         check_address(user)  # a wildcard would match other users' objects
         stream = self._names.kept_stream if keep else self._names.archive_stream
-        subject, after = self._names.objects(user, keep=keep), 0
-        while chunk := await self._nats.read(stream, after + 1, subject):
-            after = chunk.seq
+        async for chunk in self._nats.read_on(stream, self._names.objects(user, keep=keep)):
             yield stream, chunk
 
     def _locate(self, user: str, ref: str) -> tuple[str, str, str, list[int]]:

@@ -122,7 +122,7 @@ def _release(keys: UserKeys, label: str) -> Change:
 
 
 def _end_of_lease(broker: Broker, now: int) -> int:
-    return now + round(broker.settings.takeover_seconds * 1000)
+    return now + broker.settings.takeover_ms
 
 
 def _member(keys: UserKeys, label: str) -> str:

@@ -25,8 +25,8 @@ def add(broker: Broker, keys: UserKeys, action: Action) -> Change:
 async def read(broker: Broker, user: str, after: int = 0) -> AsyncIterator[tuple[int, Action]]:
     """A user's actions with their sequences, oldest first. `user` may be ">", for everyone."""
     names = broker.subjects
-    while stored := await broker.nats.read(names.audit_stream, after + 1, names.audit(user)):
-        yield (after := stored.seq), msgspec.json.decode(stored.data, type=Action)
+    async for stored in broker.nats.read_on(names.audit_stream, names.audit(user), after):
+        yield stored.seq, msgspec.json.decode(stored.data, type=Action)
 
 
 def claim_undo(broker: Broker, keys: UserKeys, action: str) -> Change:

@@ -40,7 +40,7 @@ async def _read(
         bell.clear()
         # A quiet feed moves on with the stream, or each look would scan more of it.
         passed = await broker.nats.last_sequence(stream) if pause >= longest else 0
-        while stored := await broker.nats.read(stream, after + 1, subject):
+        async for stored in broker.nats.read_on(stream, subject, after):
             after = stored.seq
             yield after, decode(stored.data)
         after = max(after, passed)
