@@ -3,6 +3,7 @@ import signal
 
 import pytest
 import structlog
+from commands import reveil  # noqa: F401
 from mocks.collector import collector  # noqa: F401
 
 from reveil.testing import MessagesServer, Testbed, last_text, say

@@ -56,6 +56,16 @@ async def floors_reach_the_end(bed):
     await until(reached)
 
 
+async def stopped_after(bed, user, *words):
+    """A listener that has heard these words, and whose roles then stopped with all settled."""
+    ear = Listener()
+    await bed.start(ear.agent)
+    await tell(bed, user, *words)
+    await floors_reach_the_end(bed)
+    await bed.stop()
+    return ear
+
+
 @asynccontextmanager
 async def own_bed(folder, **settings):
     """A testbed on servers that no other test uses."""

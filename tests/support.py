@@ -49,6 +49,11 @@ async def write(bed, user, text, thread="", **fields):
     )
 
 
+async def happen(bed, data="news", source="mail", user="ada"):
+    await bed.client.publish(user, {"kind": "event", "source": source, "data": data})
+    await bed.settle()
+
+
 async def publish_raw(bed, tail, body):
     """Publish as any NATS client could, with no checks."""
     broker = bed.client.broker
@@ -81,6 +86,11 @@ async def codes(bed, user="ada"):
 async def outcomes(bed, user="ada"):
     await bed.settle()
     return [run.outcome for run in await bed.runs(user)]
+
+
+async def kept_objects(bed):
+    broker = bed.client.broker
+    return (await broker.nats.state(broker.subjects.kept_stream))["messages"]
 
 
 def keys_of(bed, user="ada", thread=""):

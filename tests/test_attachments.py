@@ -1,40 +1,13 @@
 import base64
 import io
-import os
 
 import pytest
+from documents import pdf, picture, sources
 from PIL import Image
-from pypdf import PdfWriter
-from pypdf.generic import DecodedStreamObject, NameObject, read_object
 from support import in_turn, keys_of, make_agent, publish_raw, texts, whole
 
 from reveil import Attachment, Budget, InvalidInputError
 from reveil.testing import last_text, reply, say, tool_results, tool_use
-
-
-def picture(side, kind="PNG"):
-    data = io.BytesIO()
-    Image.frombytes("RGB", (side, side), os.urandom(3 * side * side)).save(data, kind)
-    return data.getvalue()
-
-
-def pdf(pages, words=b""):
-    writer, data = PdfWriter(), io.BytesIO()
-    for _ in range(pages):
-        page = writer.add_blank_page(100, 100)
-        if words:
-            resources = b"<< /Font << /F << /Subtype /Type1 /BaseFont /Helvetica >> >> >>"
-            page[NameObject("/Resources")] = read_object(io.BytesIO(resources), None)
-            content = DecodedStreamObject()
-            content.set_data(b"BT /F 9 Tf (%s) Tj ET" % words)
-            page.replace_contents(content)
-    writer.write(data)
-    return data.getvalue()
-
-
-def sources(blocks):
-    found = [block["source"] for block in blocks if "source" in block]
-    return [(source["media_type"], base64.b64decode(source["data"])) for source in found]
 
 
 async def test_image_and_pdf_in_a_message_reach_the_model_but_not_redis(bed, model):

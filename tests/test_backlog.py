@@ -1,19 +1,13 @@
 """Overflow pages and large dead letters: worked off, and none left in the object store."""
 
 import pytest
-from support import make_agent, publish_raw, texts, until, write
+from support import kept_objects, make_agent, publish_raw, texts, until, write
 
 from reveil import Drop, Keep
 from reveil.broker.storage.objects import StreamObjects
 from reveil.config.errors import UnavailableError
 
 LARGE = b"?" * 20_000
-
-
-async def kept_objects(bed):
-    broker = bed.client.broker
-    info = await broker.nats.api(f"STREAM.INFO.{broker.subjects.kept_stream}")
-    return info["state"]["messages"]
 
 
 async def test_page_is_worked_off_and_removed_even_behind_a_kept_event(bed):

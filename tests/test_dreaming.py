@@ -2,8 +2,8 @@ import random
 from datetime import UTC, datetime
 
 import pytest
+from notes import NOTES, create, stored
 from support import Gate, in_turn, keys_of, make_agent, until, whole, write
-from test_memory import NOTES, create, stored
 
 from reveil import Budget, Dreaming, InvalidInputError
 from reveil.broker.memories.memory import INSTRUCTIONS

@@ -21,7 +21,7 @@ async def set_limit(bed, stream, most_bytes):
 async def fill(bed, stream, subject):
     nats = bed.client.broker.nats
     await nats.publish(subject, b"{}")
-    await set_limit(bed, stream, (await nats.api(f"STREAM.INFO.{stream}"))["state"]["bytes"] + 1)
+    await set_limit(bed, stream, (await nats.state(stream))["bytes"] + 1)
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ async def test_full_outbox_keeps_replies_until_there_is_room(bed, logs):
     await tell(bed, "ada", "a")
     await bed.settle()
     nats, stream = bed.client.broker.nats, bed.client.broker.subjects.outbox_stream
-    await set_limit(bed, stream, (await nats.api(f"STREAM.INFO.{stream}"))["state"]["bytes"] + 1)
+    await set_limit(bed, stream, (await nats.state(stream))["bytes"] + 1)
     await tell(bed, "ada", "b")
     await until(lambda: any(entry["event"] == "send.failed" for entry in logs))
     await bed.advance(hours=12)

@@ -2,18 +2,13 @@ import json
 from datetime import UTC, datetime
 
 import pytest
-from support import make_agent, outcomes, texts, whole
+from support import happen, make_agent, outcomes, texts, whole
 
 from reveil import Drop, Keep, Schedule, Wake
 from reveil.testing import ApiError, last_text, say
 
 START = datetime(2027, 3, 1, 0, 1, tzinfo=UTC)
 CHECK = Schedule("*/30 * * * *", "Look at the new mail.", name="check", quiet=True)
-
-
-async def happen(bed, data, source="mail", user="ada"):
-    await bed.client.publish(user, {"kind": "event", "source": source, "data": data})
-    await bed.settle()
 
 
 async def test_gate_drops_keeps_or_wakes_with_what_it_fetched(bed, model):

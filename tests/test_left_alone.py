@@ -197,7 +197,7 @@ async def hangs(ctx, total):
     ids=["hangs", "zero", "list", "not text"],
 )
 async def test_contract_whose_own_code_misbehaves_verifies_nothing(bed, model, monkeypatch, output):
-    monkeypatch.setattr("reveil.actors.agent.acting.contracts._SECONDS", 0.05, raising=False)
+    monkeypatch.setattr("reveil.actors.agent.acting.contracts._SECONDS", 0.05)
     model.script = lambda request: call("submit", result=len(request["messages"]))
     sales = Schedule("0 2 * * *", "Sum.", name="sales", users=["ada"], output=output)
     await bed.set_time(MARCH)

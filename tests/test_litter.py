@@ -4,20 +4,13 @@ import asyncio
 from datetime import timedelta
 
 import pytest
-from support import keys_of, make_agent, publish_raw, until
+from support import kept_objects, keys_of, make_agent, publish_raw, until
 
 from reveil.broker.inboxes import dead
 from reveil.broker.storage import litter
 from reveil.config.records import DeadLetter
 
 BODY = b"x" * 20_000
-
-
-async def kept(bed):
-    broker = bed.client.broker
-    return (await broker.nats.api(f"STREAM.INFO.{broker.subjects.kept_stream}"))["state"][
-        "messages"
-    ]
 
 
 async def sweep_after(bed, **time):
@@ -32,9 +25,9 @@ async def test_upload_is_swept_unless_its_reference_was_stored_and_then_never_ca
     ]
     assert await broker.transact(stored)
     await sweep_after(bed, minutes=59)
-    assert await kept(bed) == 2
+    assert await kept_objects(bed) == 2
     await sweep_after(bed, minutes=2)
-    assert await kept(bed) == 1
+    assert await kept_objects(bed) == 1
     assert not await broker.transact(cut_off)
     [letter] = await bed.dead_letters("ada")
     assert await dead.body_of(broker, letter) == BODY
@@ -59,5 +52,5 @@ async def test_worker_that_is_cut_off_in_an_upload_leaves_one_copy(bed, monkeypa
     await publish_raw(bed, "inbox.ada", BODY)
     [letter] = await until(lambda: bed.dead_letters("ada"))
     await sweep_after(bed, hours=2)
-    assert (len(calls), await kept(bed)) == (2, 1)
+    assert (len(calls), await kept_objects(bed)) == (2, 1)
     assert await dead.body_of(broker, letter) == BODY

@@ -2,8 +2,8 @@
 import re
 
 import pytest
+from notes import NOTES
 from support import in_turn, make_agent
-from test_memory import NOTES
 
 from reveil import InvalidInputError, NotFoundError
 from reveil.broker.memories import conversations, ranking

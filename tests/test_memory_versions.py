@@ -2,9 +2,9 @@ import asyncio
 from datetime import timedelta
 
 import pytest
+from commands import HOSTILE
+from notes import NOTES, create, stored, use
 from support import keys_of, make_agent, until
-from test_cli_operating import HOSTILE, reveil  # noqa: F401
-from test_memory import NOTES, create, stored, use
 
 from reveil import ConflictError, InvalidInputError, Limits, NotFoundError
 from reveil.broker.memories import memory, memory_upkeep
@@ -27,7 +27,7 @@ async def objects(bed):
     """How many objects the kept stream and the archive hold."""
     broker = bed.client.broker
     streams = broker.subjects.kept_stream, broker.subjects.archive_stream
-    return [(await broker.nats.api(f"STREAM.INFO.{s}"))["state"]["messages"] for s in streams]
+    return [(await broker.nats.state(s))["messages"] for s in streams]
 
 
 async def test_each_version_has_its_writer_and_any_can_be_restored(bed, model):
@@ -145,7 +145,7 @@ async def test_entry_that_was_read_before_a_move_or_a_write_still_gives_its_own_
     assert await memory.read(broker, keys, NOTES, entry) == LARGE
 
 
-async def test_commands(bed, reveil):  # noqa: F811
+async def test_commands(bed, reveil):
     await begin(bed)
     first = await reveil(f"memory write {NOTES} -u ada -o json", HOSTILE)
     assert first["revision"] in await reveil(f"memory write {NOTES} x -u ada", fails=True)

@@ -4,7 +4,15 @@ import asyncio
 import contextlib
 
 import pytest
-from damage import Listener, back_up, floors_reach_the_end, own_bed, stream_call, tell
+from damage import (
+    Listener,
+    back_up,
+    floors_reach_the_end,
+    own_bed,
+    stopped_after,
+    stream_call,
+    tell,
+)
 from support import claimed, keys_of, until
 
 from reveil.broker.inboxes import floors, rescue, rewinds
@@ -94,11 +102,7 @@ async def test_deleted_stream_with_a_run_under_way(bed):
 
 @pytest.mark.parametrize("what", ["stream", "consumer"])
 async def test_workers_alone_make_again_what_was_deleted(bed, what):
-    ear = Listener()
-    await bed.start(ear.agent)
-    await tell(bed, "ada", *"abc")
-    await floors_reach_the_end(bed)
-    await bed.stop()
+    ear = await stopped_after(bed, "ada", *"abc")
     await bed.start(ear.agent, ["agent", "dispatcher"])
     await tell(bed, "ada", "d")
     await bed.settle()
@@ -113,11 +117,7 @@ async def test_workers_alone_make_again_what_was_deleted(bed, what):
 
 
 async def test_rewind_that_was_marked_in_only_some_shards_is_completed(bed):
-    ear = Listener()
-    await bed.start(ear.agent)
-    await tell(bed, "ada", *"abc")
-    await floors_reach_the_end(bed)
-    await bed.stop()
+    ear = await stopped_after(bed, "ada", *"abc")
     broker, state = bed.client.broker, keys_of(bed, "bob").shard.state
     await stream_call(bed, "STREAM.DELETE")
     await rewinds.check(broker)
@@ -169,11 +169,7 @@ async def test_deleted_baton_above_a_live_one_is_found_and_the_live_one_kept(bed
 
 
 async def test_purge_of_one_subject_skips_no_other_users_event(bed):
-    ear = Listener()
-    await bed.start(ear.agent)
-    await tell(bed, "ada", "a")
-    await floors_reach_the_end(bed)
-    await bed.stop()
+    ear = await stopped_after(bed, "ada", "a")
     for user in ("ada", "eve", "bob", "ada"):
         await tell(bed, user, "b")
     await stream_call(

@@ -6,17 +6,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from support import codes, in_turn, keys_of, make_agent, outcomes, texts, whole, write
+from support import codes, happen, in_turn, keys_of, make_agent, outcomes, texts, whole, write
 
 from reveil import MCP, Ask, Budget, Channel, Deny, Keep, Output, Plan, Schedule, Wake
 from reveil.testing import call, last_text, reply, say, tool_use
 
 NIGHT = datetime(2027, 3, 1, 1, 58, tzinfo=UTC)
-
-
-async def happen(bed, data="news"):
-    await bed.client.publish("ada", {"kind": "event", "source": "mail", "data": data})
-    await bed.settle()
 
 
 async def test_run_with_a_contract_sends_only_a_checked_result_and_no_request_ends_it(bed, model):

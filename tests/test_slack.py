@@ -2,11 +2,11 @@ import json
 
 import pytest
 from chatting import MAIL, link, nth, start
+from documents import picture, sources
 from mocks.slack import SECRET, TOKEN, SlackMock, elements_of, flaw_of, refusal, shown, signed
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from support import whole, write
-from test_attachments import picture, sources
 
 from reveil import ConfigError, GiveUpError, OutboundMessage
 from reveil.channels import Slack

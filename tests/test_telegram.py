@@ -4,11 +4,11 @@ import logging
 import aiohttp
 import pytest
 from chatting import MAIL, link, nth, start
+from documents import pdf, picture, sources
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mocks.telegram import TOKEN, TelegramMock, as_posted, flaw_of, person, refusal
 from support import until, whole, write
-from test_attachments import pdf, picture, sources
 
 from reveil import ConfigError, OutboundMessage, OutboundRequest
 from reveil.channels import Telegram

@@ -33,7 +33,7 @@ async def bash(bed, *commands, user="ada", thread=""):
 async def kept(bed):
     """The state of the stream that holds the snapshots."""
     broker = bed.client.broker
-    return (await broker.nats.api(f"STREAM.INFO.{broker.subjects.kept_stream}"))["state"]
+    return await broker.nats.state(broker.subjects.kept_stream)
 
 
 async def until_chunks(bed, count):
