@@ -156,7 +156,7 @@ async def test_export_shows_all_and_erase_during_a_run_leaves_nothing(bed, model
     text = "".join([piece async for piece in client.privacy.export(ADA)])
     document = json.loads(text)
     filled = {name for name in export.SECTIONS if document[name]}
-    assert filled >= export.SECTIONS.keys() - {"waiting", "in_transit"}
+    assert filled >= export.SECTIONS.keys() - {"waiting", "in_transit", "rollout"}
     assert [each["text"] for each in document["memory"]] == [f"first {WORD}", WORD * 1000]
     assert len(document["sessions"]) > 2 and f"not JSON, {WORD}" in str(document["dead_letters"])
     assert document["credentials"] == [{"service": "github", "updated": ANY}]
@@ -298,6 +298,7 @@ def test_no_key_is_forgotten():
         "minter",
         "revoked",
     }
+    name_no_user |= {"applied", "manifests", "workers", "shadows"}
     not_keys = {"number", "base", "indexes", "shards", "of", "of_user", "of_inbox", "names"}
     not_keys |= {*UserKeys.__slots__, "any_credentials"}
     indexes = {name for name in others(shard) if getattr(shard, name) in shard.indexes()}

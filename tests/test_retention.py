@@ -48,6 +48,7 @@ async def test_storage_levels_off_though_threads_come_and_go(bed):
 
     async def stored():
         keys = await broker.redis.call("KEYS", f"{bed.settings.namespace}:*")
+        keys = [key for key in keys if b":figures:" not in key]  # one a day, for 35 days
         streams = names.inbox_stream, names.outbox_stream, names.archive_stream, names.kept_stream
         states = [(await broker.nats.api(f"STREAM.INFO.{name}"))["state"] for name in streams]
         passing = [key for key in keys if any(kind in key for kind in (b"thread", b" ", b"seen"))]
