@@ -5,7 +5,6 @@ backed up can make one.
 """
 
 import os
-from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import NamedTuple
 
 import msgspec
@@ -13,6 +12,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from msgspec import Struct
 
+from reveil.config.base64url import from_text, to_text
 from reveil.config.errors import InvalidInputError, OutcomeUnknownError, ToolError
 from reveil.config.tools import Tier
 
@@ -83,13 +83,3 @@ def read_token(token: str, public_key: str) -> Pass:
         return msgspec.json.decode(from_text(signed.partition(".")[2]), type=Pass)
     except (InvalidSignature, ValueError):
         raise InvalidInputError("the token is not one that a worker made") from None
-
-
-def to_text(data: bytes) -> str:
-    """Base64 for URLs, with no padding."""
-    return urlsafe_b64encode(data).rstrip(b"=").decode()
-
-
-def from_text(text: str) -> bytes:
-    """The reverse of `to_text`."""
-    return urlsafe_b64decode(text + "==")
