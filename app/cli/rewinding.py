@@ -45,7 +45,7 @@ def show_run(agent: str | None, run: str, user: str | None, step: int | None, js
         async with connect(agent) as client:
             if step is not None:
                 return printing.as_json(await client.prompts.get(run, step, user=user))
-            played = await play_back(client.broker, run, user)
+            played = await play_back(client, run, user=user)
         if json:
             return printing.as_json(played)
         show(f"Run {played.id} of {played.user}, {_time(played.began)}\n")
@@ -151,12 +151,12 @@ def _differences(compared: "Comparison", all: bool) -> None:
         if all or not episode.same:
             _episode(episode)
     differing = sum(not episode.same for episode in compared.episodes)
-    show(f"\n{differing} of {len(compared.episodes)} differ.\n\n{'RECORDED':>19}{'REPLAYED':>10}")
+    show(f"\n{differing} of {len(compared.episodes)} differ.\n\n{'RECORDED':>25}{'REPLAYED':>12}")
     for name in compared.recorded.__struct_fields__:
         old, new = getattr(compared.recorded, name), getattr(compared.replayed, name)
         form = ".4f" if name == "usd" else ","
-        change = f"{new - old:>+10{form}}" if new != old else ""
-        show(f"{name:9}{old:>10{form}}{new:>10{form}}{change}")
+        change = f"{new - old:>+12{form}}" if new != old else ""
+        show(f"{name.replace('_', ' '):13}{old:>12{form}}{new:>12{form}}{change}")
     show(f"\nIts model calls cost ${compared.usd_spent:.4f}.")
     for note in compared.notes:
         _hanging("Note: ", note)

@@ -14,7 +14,7 @@ from reveil.operations.playback import Playback, play_back
 @get("/runs/{id:str}/replay")
 async def replay_run(client: Library, id: Id, user: Whose = None) -> Playback:
     """A run as scenes: what it heard, thought, did and said, with the time and money so far."""
-    return await play_back(client.broker, id, user)
+    return await play_back(client, id, user=user)
 
 
 @get("/runs/{id:str}/steps/{step:int}/prompt")

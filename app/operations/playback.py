@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from reveil.broker.broker import Broker
 from reveil.broker.queues import timers
+from reveil.client import Client
 from reveil.config import journal
 from reveil.config.events import Message
 from reveil.config.journal import Entry, Heard, Returned
@@ -44,9 +44,9 @@ class Playback(Struct, frozen=True):
     scenes: tuple[Scene, ...]
 
 
-async def play_back(broker: Broker, run: str, user: str | None = None) -> Playback:
+async def play_back(client: Client, run: str, *, user: str | None = None) -> Playback:
     """A run's scenes."""
-    found = await recorded(broker, run, user)
+    found = await recorded(client.broker, run, user)
     first = found.steps[0]
     assert isinstance(first, Heard)
     return Playback(run, *found.address, moment(first.at), scenes_of(found.steps))

@@ -1,6 +1,6 @@
 """Replay: a user's past played again on scratch servers. It only reads the live ones."""
 
-from reveil.operations.playback import Playback, Scene
+from reveil.operations.playback import Playback, Scene, play_back
 from reveil.replay.differences import Act, Comparison, Episode, Totals
 from reveil.replay.forking import Fork, fork
 from reveil.replay.rerunning import replay
@@ -14,5 +14,6 @@ __all__ = [
     "Scene",
     "Totals",
     "fork",
+    "play_back",
     "replay",
 ]

@@ -1,7 +1,7 @@
 """All that came to a user's agent from outside, with its time."""
 
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -54,38 +54,48 @@ async def read_cues(
     broker: Broker, user: str, stories: Sequence[Story], history: memory.History
 ) -> list[Cue]:
     """Oldest first. The stream adds what no run took, such as an event that a gate dropped."""
-    cues = [*_taken(stories)]
-    waiting: dict[tuple[str, bytes], deque[Cue]] = defaultdict(deque)
-    for cue in cues:
-        if cue.taken:
-            waiting[cue.thread, msgspec.json.encode(cue.what)].append(cue)
-    # The stream's times are real ones. Where a test has moved the clock, the journal knows better.
-    moved = offset = int(await broker.redis.call("GET", broker.keys.clock) or 0)
-    passed: list[tuple[int, str, Published]] = []
-
-    def place_passed() -> None:
-        cues.extend(Cue(at + offset, thread, event) for at, thread, event in passed)
-        passed.clear()
-
-    seen: dict[str, int] = {}
-    for at, thread, event in sorted([e async for e in _stored(broker, user)], key=lambda e: e[0]):
-        if fingerprint := event.fingerprint():
-            if at - seen.get(fingerprint, 0) < broker.settings.dedup_seconds * 1000:
-                continue
-            seen[fingerprint] = at
-        twins = waiting[thread, msgspec.json.encode(event)]
-        if twins and (moved or twins[0].at <= at + _CLOCKS_DIFFER_MS):
-            twin = twins.popleft()
-            offset = twin.at - at if moved else 0
-            place_passed()
-        else:
-            passed.append((at, thread, event))
-    place_passed()
+    taken = [*_taken(stories)]
+    stored = sorted([each async for each in _stored(broker, user)], key=lambda each: each.at)
+    offset = await broker.clock_offset()
+    once = _once(stored, round(broker.settings.dedup_seconds * 1000))
+    passed = [*_passed_over(once, taken, offset)]
+    if offset and stories and passed and passed[0].what is stored[0].what:
+        # The event that made the user came before any run, a schedule's too.
+        passed[0] = passed[0]._replace(at=min(passed[0].at, stories[0].run.began - 1000))
+    cues = taken + passed
     for path, files in history.items():
         by_hand = (file for file in files if file.by in ("operator", "user"))
         cues += (Cue(memory.written_at(file), "", Edit(path, file)) for file in by_hand)
     # In one millisecond, what no run took goes first: a profile is set before it is needed.
     return sorted(cues, key=lambda cue: (cue.at, bool(cue.run)))
+
+
+def _once(stored: Iterable[Cue], window: int) -> Iterator[Cue]:
+    seen: dict[str, int] = {}
+    for cue in stored:
+        assert isinstance(cue.what, Published)
+        if not (fingerprint := cue.what.fingerprint()):
+            yield cue
+        elif cue.at - seen.get(fingerprint, 0) >= window:
+            seen[fingerprint] = cue.at
+            yield cue
+
+
+def _passed_over(stored: Iterable[Cue], taken: Sequence[Cue], offset: int) -> Iterator[Cue]:
+    """The stream's times are real ones. If a test has moved the clock, the next run's is better."""
+    waiting: dict[tuple[str, bytes], deque[Cue]] = defaultdict(deque)
+    for cue in filter(lambda cue: cue.taken, taken):
+        waiting[cue.thread, msgspec.json.encode(cue.what)].append(cue)
+    shift, passed = offset, []
+    for cue in stored:
+        twins = waiting[cue.thread, msgspec.json.encode(cue.what)]
+        if not twins or (not offset and twins[0].at > cue.at + _CLOCKS_DIFFER_MS):
+            passed.append(cue)
+            continue
+        shift = (twins.popleft().at - cue.at) * bool(offset)
+        yield from (each._replace(at=each.at + shift) for each in passed)
+        passed.clear()
+    yield from (each._replace(at=each.at + shift) for each in passed)
 
 
 def _taken(stories: Sequence[Story]) -> Iterator[Cue]:
@@ -102,16 +112,15 @@ def _taken(stories: Sequence[Story]) -> Iterator[Cue]:
                 yield Cue(item.at, story.thread, item.event, "", item)
 
 
-async def _stored(broker: Broker, user: str) -> AsyncIterator[tuple[int, str, Published]]:
+async def _stored(broker: Broker, user: str) -> AsyncIterator[Cue]:
     names = broker.subjects
     for thread in await views.threads(broker, broker.keys.of(Address(user))):
-        subject, after = names.inbox(Address(user, thread)), 0
-        while not thread.startswith(JOB_THREAD) and (
-            stored := await broker.nats.read(names.inbox_stream, after + 1, subject)
-        ):
-            after = stored.seq
+        if thread.startswith(JOB_THREAD):
+            continue
+        subject = names.inbox(Address(user, thread))
+        async for stored in broker.nats.read_on(names.inbox_stream, subject):
             with suppress(InvalidInputError):  # it became a dead letter
                 event = decode_event(stored.data)
                 is_own = isinstance(event, Due) and not event.key.startswith(TRIGGER)
                 if isinstance(event, Published) and not is_own:
-                    yield stored.position.micros // 1000, thread, event
+                    yield Cue(stored.position.micros // 1000, thread, event)

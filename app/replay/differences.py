@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
+from reveil.actors.agent.run import Run
 from reveil.broker.memories.memory import time_of
 from reveil.broker.queues import timers
 from reveil.config.money import NANOS
@@ -45,13 +46,15 @@ class Episode(Struct, frozen=True):
 
 
 class Totals(Struct, frozen=True):
-    """The sums of one side. `usd` includes triage."""
+    """The sums of one side. Unlike `usd`, tokens do not depend on how warm the cache was."""
 
     runs: int
     messages: int
     requests: int
     calls: int
     failures: int
+    input_tokens: int
+    output_tokens: int
     usd: float
 
 
@@ -147,6 +150,9 @@ def _totals(doings: Doings, occasions: Iterable[_Occasion]) -> Totals:
     sides = [occasion.side for occasion in occasions]
     kinds = Counter(act.kind for side in sides for act in side.acts)
     ends = (each for each in doings.outbound if isinstance(each, RunEnded))
-    usd = sum(side.usd for side in sides) + sum(e.usd for e in ends if e.outcome == "triaged")
+    triaged = [end for end in ends if end.outcome == "triaged"]
+    usd = sum(side.usd for side in sides) + sum(end.usd for end in triaged)
+    paid: list[Run | RunEnded] = [*(story.run for story in doings.stories), *triaged]
+    tokens = sum(each.input_tokens for each in paid), sum(each.output_tokens for each in paid)
     counts = kinds["message"], kinds["request"], kinds["call"], kinds["failure"]
-    return Totals(len(doings.stories), *counts, round(usd, 9))
+    return Totals(len(doings.stories), *counts, *tokens, round(usd, 9))

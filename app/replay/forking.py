@@ -87,8 +87,7 @@ async def fork(
         else:
             plan = profile_at(past, Moment(now, [*before, stem]), notes.append).plan
             stem = await _adopted(simulation, stem, plan, prefix, notes.append)
-        then = Moment(now, [*before, stem])
-        await restore(scratch, past, then, definition.request_seconds, notes.append)
+        await restore(scratch, definition, past, Moment(now, [*before, stem]), notes.append)
         if later := _heard_later(story, stem):
             notes.append("What the run took after that step was given to the branch at once.")
             pending = scratch.keys.of(found.address).pending

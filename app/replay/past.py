@@ -104,6 +104,6 @@ def opened_of(story: Story) -> Opened:
 async def _trimmed(broker: Broker, now: int) -> int:
     if (first := (await span(broker)).first) <= 1:
         return 0
-    offset = int(await broker.redis.call("GET", broker.keys.clock) or 0)
+    offset = await broker.clock_offset()
     position = await position_at(broker, first)
     return position.micros // 1000 + offset if position else now

@@ -62,7 +62,7 @@ async def replay(
     stopped = ""
     async with staged(tape.seal(agent, hooks=hooks), past, start, most_usd) as simulation:
         scratch, player = simulation.client.broker, _Player(simulation, past, tape, notes.append)
-        await restore(scratch, past, Moment(start, before), agent.request_seconds, notes.append)
+        await restore(scratch, agent, past, Moment(start, before), notes.append)
         try:
             await player.play(cues, end, report)
         except (SpentError, OutageError) as error:
@@ -85,7 +85,7 @@ async def replay(
     old, new, episodes = compare(recorded, replayed)
     return Comparison(
         user=past.keys.user,
-        since=moment(start),
+        since=moment(start + 1),
         until=moment(end),
         recorded=old,
         replayed=new,

@@ -1,12 +1,13 @@
 """Recorded results and verdicts, in place of all of the developer's code."""
 
 from base64 import b64decode
-from bisect import bisect_left
+from bisect import bisect, bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from operator import itemgetter
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -33,6 +34,9 @@ _NO_TOOLS = ("Not run: the run ended", "Started job ", "Refused: this very", "Re
 _REFUSED = "Refused: "
 _CUT_OFF = "This call was interrupted, and its outcome is unknown"
 
+T = TypeVar("T", bound=tuple[Any, ...])
+
+_AT: Callable[[tuple[Any, ...]], int] = itemgetter(0)
 _SAME_WAKE_MS = 120_000
 _STALE_MS = 3_600_000
 _MOST_IN_NOTE = 200
@@ -48,7 +52,7 @@ class Tape:
         self._results: dict[str, list[Made]] = defaultdict(list)
         self._verdicts: dict[str, list[Made]] = defaultdict(list)
         self._used: set[tuple[int, str]] = set()
-        for made in (made for story in past.stories for made in story.made):
+        for made in sorted((made for story in past.stories for made in story.made), key=_AT):
             call, text = self.canonical(made.call.name, made.call.input), result_of(made.returned)
             if text.startswith(_NO_TOOLS) and not made.returned.tainted:
                 continue
@@ -67,6 +71,8 @@ class Tape:
                 self._screened[msgspec.json.encode(check)].append((at, item))
             elif isinstance(item, Arrived) and item.event.source == "schedule":
                 self._screened[msgspec.json.encode(item.event)].append((item.at, item))
+        for screened in self._screened.values():
+            screened.sort(key=_AT)
         ends = (each for each in past.outbound if isinstance(each, RunEnded))
         self._triaged = sorted(run.began for run in ends if run.outcome == "triaged")
 
@@ -108,8 +114,11 @@ class Tape:
             if tool.tier == "read":
                 raise ToolError(f"{tool.name} is not available.")
             return "Done."
-        nearest = min(abs(each.at - now) for each in found)
-        close = [each for each in found if abs(each.at - now) <= nearest + _SAME_WAKE_MS]
+        nearest = abs(_nearest(found, now).at - now)
+        reach = nearest + _SAME_WAKE_MS
+        close = found[
+            bisect_left(found, now - reach, key=_AT) : bisect(found, now + reach, key=_AT)
+        ]
         made = next((m for m in close if (m.at, m.call.id) not in self._used), close[-1])
         self.use([made])
         if nearest > _STALE_MS:
@@ -130,21 +139,21 @@ class Tape:
         return [text, *files] if files else text
 
     async def _gate(self, context: Context, event: Event) -> gates.Verdict:
-        now, found = _now(context), self._screened.get(msgspec.json.encode(event), [])
-        at, item = min(found, key=lambda pair: abs(pair[0] - now), default=(0, None))
+        now, found = _now(context), self._screened.get(msgspec.json.encode(event))
+        at, item = _nearest(found, now) if found else (0, None)
         if event.source == "schedule" and abs(at - now) > _SAME_WAKE_MS:
             return gates.Drop()
         if item:
             return (gates.Keep if item.verdict == "keep" else gates.Wake)(item.fetched)
         # If a model was asked about it, the code had let it through, and the model is asked again.
-        asked = self._triaged[bisect_left(self._triaged, at) :][:1]
+        asked = self._triaged[(place := bisect_left(self._triaged, at)) : place + 1]
         return gates.Wake() if asked and asked[0] - at < _SAME_WAKE_MS else gates.Drop()
 
     async def _policy(self, context: Context, call: ToolCall) -> Ask | Deny | None:
         found = self._verdicts.get(f"{call.name} {as_json(Call.of(call.name, call.input).input)}")
         if not found:
             return None
-        made = min(found, key=lambda each: abs(each.at - _now(context)))
+        made = _nearest(found, _now(context))
         if _is_denial(made):
             return Deny(result_of(made.returned).removeprefix(_REFUSED))
         return Ask() if made.returned.request and call.name in self._tools else None
@@ -153,6 +162,11 @@ class Tape:
 def clipped(text: str) -> str:
     """Text of a length for a note."""
     return text if len(text) <= _MOST_IN_NOTE else f"{text[:_MOST_IN_NOTE]}…"
+
+
+def _nearest(found: list[T], now: int) -> T:
+    place = bisect(found, now, key=_AT)
+    return min(found[max(0, place - 1) : place + 1], key=lambda each: abs(_AT(each) - now))
 
 
 def _is_denial(made: Made) -> bool:

@@ -11,11 +11,22 @@ from reveil.broker.change import Change, dump
 from reveil.broker.memories import memory
 from reveil.broker.queues import timers
 from reveil.broker.state import requests, users
+from reveil.config.agent import Agent
 from reveil.config.cron import next_occurrence
 from reveil.config.events import ProfileUpdate
 from reveil.config.journal import Entry
 from reveil.config.names import JOB_THREAD, Address
-from reveil.config.records import Arrived, Decided, File, Fired, Profile, Request, Timer, is_kept
+from reveil.config.records import (
+    Arrived,
+    Decided,
+    File,
+    Fired,
+    Profile,
+    Request,
+    Timer,
+    from_person,
+    is_kept,
+)
 from reveil.operations.playback import result_of
 from reveil.replay.past import Past
 from reveil.replay.stories import Made, Story
@@ -37,18 +48,19 @@ class Moment(NamedTuple):
         return [made for story in self.before for made in story.made]
 
 
-async def restore(
-    scratch: Broker, past: Past, moment: Moment, request_seconds: float, note: Note
-) -> None:
+async def restore(scratch: Broker, agent: Agent, past: Past, moment: Moment, note: Note) -> None:
     """Give the user a scratch twin, and have each of its inboxes woken."""
     user = past.keys.user
     keys = scratch.keys.of(Address(user))
-    change = Change([("ZADD", keys.shard.users, 0, user)])
+    wrote = [at for story in moment.before for at, item in story.heard() if from_person(item)]
+    hour = max(wrote, default=min([moment.at, *(s.run.began for s in moment.before)])) // 3_600_000
+    # Always a field: a worker takes a user with none to have no timers either.
+    change = Change([("ZADD", keys.shard.users, 0, user), ("HSET", keys.state, "heard", hour)])
     if (profile := profile_at(past, moment, note)) != Profile():
         change += Change([("HSET", keys.state, "profile", dump(profile))])
-    for key, timer in _timers_at(past, moment).items():
+    for key, timer in (_timers_at(past, moment) | _schedules(agent, user, profile, moment)).items():
         change += timers.arm(keys, key, timer)
-    for request in _requests_at(past, moment, round(request_seconds * 1000)):
+    for request in _requests_at(past, moment, round(agent.request_seconds * 1000)):
         change += requests.add(keys, request)
     change += await _memory_at(scratch, past, moment, note)
     latest = {story.thread: story for story in moment.before}
@@ -125,6 +137,15 @@ def _timers_at(past: Past, moment: Moment) -> dict[str, Timer]:
         key: replace(t, due=next_occurrence(t.cron, t.zone, moment.at)) if t.cron else t
         for key, t in found.items()
     }
+
+
+def _schedules(agent: Agent, user: str, profile: Profile, moment: Moment) -> dict[str, Timer]:
+    """The clock runs on, so the worker would arm them too late for one that is due at once."""
+    zone, found = profile.timezone or agent.timezone, {}
+    for name, schedule in agent.declaration().offered(user, profile.plan).items():
+        due = next_occurrence(schedule.cron, zone, moment.at, offset := schedule.offset(user))
+        found[timers.SCHEDULE + name] = Timer(due, schedule.cron, zone, offset=offset)
+    return found
 
 
 def _follow_timers(stories: Sequence[Story]) -> dict[str, Timer]:
