@@ -39,7 +39,7 @@ def eval(
     Exits with 0 if all passed, with 1 if one failed, and with 3 if a model's outage left some open.
 
     Args:
-        file: The agent's Python file, or module[:name].
+        file: The agent's Python file, manifest or module[:name].
         cases: YAML files, or folders of them.
         only: Only the cases of this family, or with this in their name.
         repeat: Play each case so often. It passes only if it does each time.
