@@ -1,6 +1,7 @@
 """The pair of servers in a project's `.reveil/` folder, and how other commands find them."""
 
 import fcntl
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -83,13 +84,17 @@ class LocalServers:
                 stop_group(orphan.pid, orphan.exists)
 
 
+def own_folders(start: Path | None = None) -> Iterator[Path]:
+    """Each `.reveil/` of this OS user's, from `start` (the working directory) upwards."""
+    start = (start or Path.cwd()).resolve()
+    # Another OS user's folder, in /tmp for one, could lead our events to their servers.
+    return filter(is_ours, (parent / FOLDER for parent in (start, *start.parents)))
+
+
 def find_local(start: Path | None = None) -> LocalUrls | None:
     """The servers that run in `.reveil/` of `start` (the working directory) or of a parent."""
-    start = (start or Path.cwd()).resolve()
-    for parent in (start, *start.parents):
-        folder = parent / FOLDER
-        # Another OS user's folder, in /tmp for one, could lead our events to their servers.
-        if not is_ours(folder) or not (urls := read_json(folder / URLS_FILE, LocalUrls)):
+    for folder in own_folders(start):
+        if not (urls := read_json(folder / URLS_FILE, LocalUrls)):
             continue
         running = LocalUrls(
             nats_url=urls.nats_url if NatsServer(folder).running_process() else None,
