@@ -56,7 +56,7 @@ async def test_a_branch_from_any_step_goes_as_the_run_did(bed, model):
         model.requests.clear()
         branch = await fork(bed.client, run.id, at=at)
         [episode] = branch.episodes
-        assert episode.same and branch.notes == (), at
+        assert (episode.replayed.acts, branch.notes) == (episode.recorded.acts, ()), at
         assert "error" not in {scene.kind for scene in branch.scenes}, at
         assert len(model.requests) == sum(number + 1 >= at for number in asked), at
         if at - 1 in asked:

@@ -36,7 +36,7 @@ def replay(
         step: Print the request that the model was sent at this step of the run.
         since: A time such as "2027-03-01 09:00", in UTC unless it has an offset, or "3d" for ago.
         until: Likewise; by default now.
-        file: The other definition's file, or module[:name].
+        file: The other definition's Python file, manifest or module[:name].
         hooks: Run its lifespan, gates and policies too. Whatever they reach is reached.
         most_usd: Stop once the model calls have cost more.
         all: Also show what is the same on both sides.

@@ -137,16 +137,12 @@ def _kept(story: Story, at: int, result: str | None, error: str | None) -> list[
     asks = isinstance(step, Returned) and step.request and isinstance(steps[-1], journal.Sent)
     if asks or isinstance(steps[-1], Asked | journal.Armed | journal.Postponed):
         steps.pop()
-    # A call that is marked as begun and has no result would count as cut off, or wait for ever.
+    # Once a result stands beside a call, its mark stays, or it would be judged under that taint.
+    if isinstance(steps[-1], Started):
+        steps.pop()
+    # A job that is not started again would be waited for in vain.
     done = {entry.call for entry in steps if isinstance(entry, Returned)}
-    kept: list[Entry] = []
-    for entry in steps:
-        if isinstance(entry, Started):
-            calls = {id: by for id, by in entry.calls.items() if id in done}
-            kept += [replace(entry, calls=calls)] if calls else []
-        elif not isinstance(entry, journal.Delegated) or entry.call in done:
-            kept.append(entry)
-    return kept
+    return [e for e in steps if not isinstance(e, journal.Delegated) or e.call in done]
 
 
 def _edited(step: Returned, result: str | None, error: str | None) -> Returned:

@@ -1,5 +1,6 @@
 """Recorded results and verdicts, in place of all of the developer's code."""
 
+import dataclasses
 from base64 import b64decode
 from bisect import bisect, bisect_left
 from collections import defaultdict
@@ -78,7 +79,11 @@ class Tape:
 
     def seal(self, agent: Agent, *, hooks: bool) -> Agent:
         """The agent for this user alone, with nothing behind its tools but the tape."""
-        tools = {n: stand_in(t, partial(self._answer, t)) for n, t in self._tools.items()}
+        # Idempotent, or a call that a fork finds marked as begun would count as cut off.
+        tools = {
+            name: dataclasses.replace(stand_in(tool, partial(self._answer, tool)), idempotent=True)
+            for name, tool in self._tools.items()
+        }
         sealed, user = seal(agent, tools, hooks=hooks, lifespan=hooks), self._past.keys.user
         sealed.approver = None  # their answers are on the tape, and their own agent must not wake
         sealed.schedules = [
