@@ -48,7 +48,7 @@ class DueQueue:
         self._broker = broker
         self._name = name
         self._lists = lists
-        self._lease = round(broker.settings.takeover_seconds * 1000)
+        self._lease = broker.settings.takeover_ms
         self._ask_at = [0.0] * SHARDS
         self._bell = asyncio.Event()
 
