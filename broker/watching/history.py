@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
-from itertools import islice
 
+from reveil.broker.batches import batches
 from reveil.broker.broker import Broker
 from reveil.broker.queues.outbox import decode
 from reveil.broker.servers.nats import Stored
@@ -46,7 +46,7 @@ async def said(
 async def find(broker: Broker, id: str, began: int, user: str | None) -> RunEnded | None:
     """A run's announcement, looked for from the time at which the run began."""
     first, last = await _bounds(broker)
-    offset = int(await broker.redis.call("GET", broker.keys.clock) or 0)
+    offset = await broker.clock_offset()
     start = await _sequence_at(broker, (began - offset) * 1000, first, last + 1)
     earliest = max(first, start - _SEARCHED_BEFORE)
     if user is None:
@@ -56,7 +56,8 @@ async def find(broker: Broker, id: str, began: int, user: str | None) -> RunEnde
         ]
     else:
         subject = broker.subjects.runs(user)
-        searches = [_forwards(broker, subject, start), _backwards(broker, subject, first, start)]
+        forwards = broker.nats.read_on(broker.subjects.outbox_stream, subject, start - 1)
+        searches = [forwards, _backwards(broker, subject, first, start)]
     for search in searches:
         async for stored in search:
             if isinstance(run := decode(stored.data), RunEnded) and run.id == id:
@@ -65,22 +66,16 @@ async def find(broker: Broker, id: str, began: int, user: str | None) -> RunEnde
 
 
 async def _bounds(broker: Broker) -> tuple[int, int]:
-    state = (await broker.nats.api(f"STREAM.INFO.{broker.subjects.outbox_stream}"))["state"]
+    state = await broker.nats.state(broker.subjects.outbox_stream)
     return max(1, state["first_seq"]), state["last_seq"]
 
 
 async def _announcements(broker: Broker, sequences: Iterable[int]) -> AsyncIterator[Stored]:
-    stream, runs, rest = broker.subjects.outbox_stream, broker.subjects.runs(""), iter(sequences)
-    while batch := list(islice(rest, _BATCH)):
+    stream, runs = broker.subjects.outbox_stream, broker.subjects.runs("")
+    for batch in batches(sequences, _BATCH):
         for stored in await asyncio.gather(*(broker.nats.read(stream, seq) for seq in batch)):
             if stored and stored.subject.startswith(runs):
                 yield stored
-
-
-async def _forwards(broker: Broker, subject: str, start: int) -> AsyncIterator[Stored]:
-    while stored := await broker.nats.read(broker.subjects.outbox_stream, start, subject):
-        yield stored
-        start = stored.seq + 1
 
 
 async def _backwards(broker: Broker, subject: str, first: int, end: int) -> AsyncIterator[Stored]:
