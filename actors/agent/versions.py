@@ -102,7 +102,7 @@ class Versions:
             raise
         except Exception as error:  # a module that is offered may raise anything on import
             cause = str(error) if isinstance(error, ReveilError) else cause_of(error)
-            raise UnloadableError(f"cannot load {version or 'it'}: {cause}") from None
+            raise UnloadableError(f"cannot load {version}: {cause}" if version else cause) from None
 
     async def _declaration(self, version: str) -> Declaration:
         shared = await self.get(version)

@@ -22,6 +22,9 @@ _CUT_PROSE = re.compile(
 
 def read_manifest(path: Path) -> Manifest:
     """A file's manifest, with the text of any `instructions_file` in it."""
+    if path.suffix == ".py":
+        fix = f"write one with `extends: {path.name}` and what differs, or deploy the file"
+        raise InvalidInputError(f"{path} is code, and a stored version is a YAML manifest; {fix}")
     manifest = _only(read_text(path), str(path))
     if not manifest.instructions_file:
         return manifest

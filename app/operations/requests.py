@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from reveil.broker.broker import Broker
+from reveil.broker.queues import reviews
 from reveil.broker.state import requests
 from reveil.broker.watching import indexes
 from reveil.broker.watching.indexes import Mark
@@ -44,10 +45,16 @@ class Requests:
     async def page(
         self, *, user: str | None = None, after: str | None = None, limit: int = LIMIT
     ) -> Page[RequestInfo]:
-        """Waiting requests, soonest to expire first."""
+        """Waiting requests, soonest to expire first. A user's leave out those under review."""
         broker, paging = self._broker, Paging(after, limit)
         if user is not None:
-            waiting = await requests.get_all(broker.redis, await known(broker, user))
+            keys = await known(broker, user)
+            waiting = await requests.get_all(broker.redis, keys)
+            # The user's own front end lists these, and must not show what a reviewer has not seen.
+            held = {
+                getattr(m.message, "request", None) for m in await reviews.waiting(broker, keys)
+            }
+            waiting = [each for each in waiting if each.token not in held]
             return paging.cut((Mark(each.expires, each.id), _info(user, each)) for each in waiting)
 
         async def load(mark: Mark) -> RequestInfo | None:

@@ -8,10 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reveil.broker.broker import Broker
-from reveil.broker.change import Change
+from reveil.broker.change import Change, dump, unchanged
 from reveil.broker.queues import reviews, timers
 from reveil.broker.queues.reviews import Held
-from reveil.broker.state import figures
+from reveil.broker.state import figures, requests
 from reveil.broker.watching import indexes
 from reveil.broker.watching.indexes import Mark
 from reveil.config.errors import InvalidInputError, NotFoundError
@@ -77,6 +77,8 @@ class Reviews:
             return await self._decide(held, held.message.text, "review_accepted", {})
         if not text.strip() or len(text) > MOST_CHARACTERS:
             raise InvalidInputError(f"a message has 1 to {MOST_CHARACTERS:,} characters")
+        if isinstance(held.message, OutboundRequest):
+            await self._reword(held.message, text)
         return await self._decide(held, text, "review_edited", {"sent_instead": text[:_EXCERPT]})
 
     async def reject(self, id: str, *, user: str, reason: str | None = None) -> Review:
@@ -90,6 +92,14 @@ class Reviews:
                     message.request.partition("-")[0], user=user, text=why
                 )
         return decided
+
+    async def _reword(self, message: OutboundRequest, text: str) -> None:
+        """The user's front end also lists the request's own record."""
+        broker, id = self._broker, message.request.partition("-")[0]
+        keys = broker.keys.of(Address(message.user))
+        if request := await requests.get(broker.redis, keys, id):
+            write = Change([("HSET", keys.requests, id, dump(replace(request, text=text)))])
+            await broker.transact(write + unchanged(keys.requests, id, dump(request)))
 
     async def _find(self, id: str, user: str) -> Held:
         for held in await reviews.waiting(self._broker, await known(self._broker, user)):
