@@ -7,14 +7,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from reveil.broker.backup.copies import Holdings
 from reveil.broker.broker import Broker, Servers
 from reveil.broker.change import Change, dump, unchanged
 from reveil.broker.keys import agents_key
 from reveil.broker.memories import memory
 from reveil.broker.privacy import erasure
 from reveil.broker.queues.turns import turn
-from reveil.broker.servers.nats import JetStreamError, Stored
-from reveil.broker.servers.streams import stream_names
+from reveil.broker.servers.nats import Stored
 from reveil.config.errors import InvalidInputError, NotFoundError
 from reveil.config.events import Attachment, Cancel, Event, Message, ProfileUpdate, decode_event
 from reveil.config.names import Address
@@ -132,7 +132,7 @@ async def _introduce(live: Broker, shadow: Broker, user: str, at: int) -> None:
     source, keys = live.keys.of(Address(user)), shadow.keys.of(Address(user))
     if await shadow.redis.call("HEXISTS", keys.state, "profile"):
         return
-    at += int(await live.redis.call("GET", live.keys.clock) or 0)
+    at += await live.clock_offset()
     try:
         files = await memory.as_of(live.redis, source, at - 1)
     except NotFoundError:
@@ -149,13 +149,5 @@ async def _introduce(live: Broker, shadow: Broker, user: str, at: int) -> None:
 
 
 async def _wipe(shadow: Broker) -> None:
-    namespace = shadow.settings.namespace
-    for stream in stream_names(shadow.subjects):
-        try:
-            await shadow.nats.api(f"STREAM.DELETE.{stream}")
-        except JetStreamError as error:
-            if not error.not_found:
-                raise
-    async for keys in shadow.redis.scan(f"{namespace}:{{*}}:{shadow.agent}:*"):
-        await asyncio.gather(*(shadow.redis.call("UNLINK", key) for key in keys))
-    await shadow.redis.call("HDEL", agents_key(namespace), shadow.agent)
+    await Holdings(Servers(shadow.settings, shadow.nats, shadow.redis), shadow.agent).remove()
+    await shadow.redis.call("HDEL", agents_key(shadow.settings.namespace), shadow.agent)
