@@ -10,7 +10,6 @@ from unittest.mock import ANY, AsyncMock
 import pytest
 from gateways import caller, home
 from support import Gate, claimed, make_agent, publish_raw, texts, until, write
-from test_cli_operating import reveil  # noqa: F401
 
 from reveil import Alarm, Schedule
 from reveil.broker.keys import AgentKeys, UserKeys
@@ -258,7 +257,7 @@ async def test_publish_that_was_paused_brings_nothing_back(bed, agent, monkeypat
     assert not await places(bed)
 
 
-async def test_commands(bed, agent, reveil):  # noqa: F811
+async def test_commands(bed, agent, reveil):
     await bed.start(agent)
     await bed.client.send(ADA, f"{WORD} \x9b")
     assert json.loads(await reveil("export", ADA))["events"][0]["body"]["text"] == f"{WORD} \x9b"
