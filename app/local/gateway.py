@@ -6,9 +6,9 @@ from pathlib import Path
 import msgspec
 
 from reveil.config.settings import GATEWAY_PORT, Settings
-from reveil.local.files import is_ours, make_private, read_json, write_private, writing_in
+from reveil.local.files import make_private, read_json, write_private, writing_in
 from reveil.local.ports import free_port, is_free
-from reveil.local.servers import FOLDER
+from reveil.local.servers import FOLDER, own_folders
 
 _TOKEN_FILE = "token.json"
 
@@ -22,9 +22,7 @@ def with_local_gateway(settings: Settings) -> Settings:
 
 def find_token() -> str | None:
     """The operator's token that `reveil up` has made in this folder or above it."""
-    start = Path.cwd().resolve()
-    folders = filter(is_ours, (parent / FOLDER for parent in (start, *start.parents)))
-    return next(filter(None, (read_json(each / _TOKEN_FILE, str) for each in folders)), None)
+    return next(filter(None, (read_json(each / _TOKEN_FILE, str) for each in own_folders())), None)
 
 
 def _keep_token(folder: Path) -> str:
