@@ -26,6 +26,8 @@ from reveil.config.records import FORMAT
 from reveil.config.settings import Settings
 from reveil.discovery import with_local_servers
 
+__all__ = ["Contents", "back_up", "restore"]
+
 _PATIENCE = 30
 
 

@@ -18,6 +18,8 @@ from reveil.config.errors import ConfigError, ReveilError, UnavailableError
 from reveil.config.settings import Settings
 from reveil.discovery import with_local_servers
 
+__all__ = ["Finding", "diagnose"]
+
 _PATIENCE = 3
 _MOST_SKEW = 2.0
 _PACKED = "zset-max-listpack-entries"

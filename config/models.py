@@ -70,6 +70,7 @@ class ServerTool(Struct, frozen=True):
 
     @property
     def name(self) -> str:
+        """The name by which the model calls it."""
         return str(self.definition["name"])
 
 

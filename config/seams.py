@@ -78,6 +78,7 @@ class Nats(Struct, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
+        """The channel's name, which is fixed."""
         return NATS
 
 

@@ -2,7 +2,8 @@ from datetime import UTC, datetime
 
 from support import in_turn, make_agent, texts, write
 
-from reveil import Attention, Budget, Channel, Nats, Schedule
+from reveil import Attention, Budget, Schedule
+from reveil.channels import Channel, Nats
 from reveil.testing import call, last_text, say, tool_results
 
 NINE = datetime(2027, 3, 1, 9, tzinfo=UTC)

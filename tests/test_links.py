@@ -4,8 +4,9 @@ import pytest
 from chatting import link
 from support import Gate, in_turn, keys_of, make_agent, until, whole, write
 
-from reveil import Alarm, Channel, InvalidInputError, NotFoundError
+from reveil import Alarm, InvalidInputError, NotFoundError
 from reveil.broker.state import links
+from reveil.channels import Channel
 from reveil.config.records import Profile
 from reveil.testing import call, say
 

@@ -8,9 +8,10 @@ import msgspec
 import pytest
 from support import in_turn, keys_of, make_agent, outcomes, texts, until, whole, write
 
-from reveil import Channel, InvalidInputError, NotFoundError, PostponeError, RunEnded, Schedule
+from reveil import InvalidInputError, NotFoundError, PostponeError, RunEnded, Schedule
 from reveil.broker.change import Change
 from reveil.broker.queues import timers
+from reveil.channels import Channel
 from reveil.config.names import new_id
 from reveil.config.records import Timer
 from reveil.operations.journals import Step, steps_of

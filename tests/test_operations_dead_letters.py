@@ -6,8 +6,9 @@ import json
 import pytest
 from support import keys_of, make_agent, outcomes, publish_raw, texts, until, write
 
-from reveil import Channel, GiveUpError, InvalidInputError, NotFoundError
+from reveil import GiveUpError, InvalidInputError, NotFoundError
 from reveil.broker.queues import timers
+from reveil.channels import Channel
 from reveil.operations.dead_letters import Tally
 from reveil.testing import FunctionModel, last_text, say
 

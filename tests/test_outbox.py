@@ -3,7 +3,8 @@ from collections import defaultdict
 
 from support import Gate, make_agent, texts, until, write
 
-from reveil import Channel, GiveUpError, Nats, PostponeError, Rate
+from reveil import GiveUpError, PostponeError, Rate
+from reveil.channels import Channel, Nats
 from reveil.testing import reply, say, tool_results, tool_use
 
 

@@ -15,8 +15,8 @@ sys.path.append(str(Path(__file__).parent.parent))
 from bench.harness.processes import Processes
 from bench.harness.trials import Options, Trial
 from bench.scenarios import pacing
-from reveil import Channel, GiveUpError, Rate
-from reveil.channels import Telegram
+from reveil import GiveUpError, Rate
+from reveil.channels import Channel, Telegram
 from reveil.testing import say
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from support import codes, happen, in_turn, keys_of, make_agent, outcomes, texts, whole, write
 
-from reveil import MCP, Ask, Budget, Channel, Deny, Keep, Output, Plan, Schedule, Wake
+from reveil import MCP, Ask, Budget, Deny, Keep, Output, Plan, Schedule, Wake
+from reveil.channels import Channel
 from reveil.testing import call, last_text, reply, say, tool_use
 
 NIGHT = datetime(2027, 3, 1, 1, 58, tzinfo=UTC)

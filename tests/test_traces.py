@@ -14,7 +14,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from processes import Reveil
 from support import Gate, in_turn, keys_of, make_agent, texts, until
 
-from reveil import Channel, ConfigError, SubAgent
+from reveil import ConfigError, SubAgent
+from reveil.channels import Channel
 from reveil.config.sources import Webhook
 from reveil.sources import Subject
 from reveil.testing import ApiError, call, reply, say, tool_use, verdict

@@ -43,6 +43,7 @@ class ApiError(Exception):
         super().__init__(self.message)
 
     def body(self) -> Json:
+        """The error as the API words it."""
         error: Json = {"type": self.type, "message": self.message}
         if self.error_code is not None:
             error["details"] = {"error_code": self.error_code}
