@@ -9,7 +9,10 @@ import structlog
 
 def configure_logs(level: str) -> None:
     """Set structlog up for a process that Reveil's command line owns."""
-    common: list[Any] = [structlog.contextvars.merge_contextvars, structlog.processors.add_log_level]
+    common: list[Any] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+    ]
     factory: Any
     if sys.stderr.isatty():
         factory = structlog.WriteLoggerFactory(sys.stderr)
