@@ -43,6 +43,7 @@ async def measure(trial: Trial, users: int) -> Figures:
             "figures": client.figures.get,
             "users by prefix": partial(client.users.page, prefix="user7", limit=8),
             "a user's day": partial(client.runs.day, "user5"),
+            "a user's messages": partial(client.messages.page, user="user5"),
         }
         for label, view in views.items():
             figures[label] = await milliseconds(view, 31)
