@@ -5,7 +5,8 @@ import threading
 from typing import Any
 from zlib import crc32
 
-from reveil import Agent, Budget, Channel, Nats, OutboundMessage, OutboundRequest
+from reveil import Agent, Budget, OutboundMessage, OutboundRequest
+from reveil.channels import Channel, Nats
 from reveil.testing import FunctionModel, call, last_text, say
 
 _FLOOD_SECONDS = 0.05
