@@ -38,9 +38,16 @@ async def said(
     """What was sent to a user on any channel, with its sequences, newest first."""
     first, last = await _bounds(broker)
     end = min(before or last + 1, last + 1)
-    async for stored in _backwards(broker, broker.subjects.everything_out(user), first, end):
+    # For a wildcard NATS 2.9 would read everyone's messages, with its publishers held up.
+    subjects = broker.subjects.outbox(user), broker.subjects.sent(user)
+    readers = [_backwards(broker, subject, first, end) for subject in subjects]
+    heads = {reader: head for reader in readers if (head := await anext(reader, None))}
+    while heads:
+        stored = heads.pop(reader := max(heads, key=lambda each: heads[each].seq))
         if not isinstance(item := decode(stored.data), RunEnded):
             yield stored.seq, item
+        if head := await anext(reader, None):
+            heads[reader] = head
 
 
 async def find(broker: Broker, id: str, began: int, user: str | None) -> RunEnded | None:
