@@ -1,6 +1,7 @@
 """What the tests of replay and fork share: an agent whose script obeys its messages."""
 
 import json
+import re
 from datetime import UTC, datetime
 
 from support import make_agent
@@ -11,7 +12,7 @@ from reveil.testing import call, last_text, say
 START = datetime(2027, 3, 1, 9, tzinfo=UTC)
 
 
-def order(name, **input):
+def order(name, /, **input):
     """A message on which the script makes this call."""
     return f"do {name} {json.dumps(input)}"
 
@@ -26,6 +27,7 @@ def obey(request):
         line = line.rpartition(": ")[2]
     elif "</runtime> " in line:
         line = line.rpartition("</runtime> ")[2]
+    line = re.sub(r"Request r\w{10}", "The request", line)
     loud = "Shout" in request["system"][0]["text"]
     return say(line.upper() if loud else line)
 

@@ -271,7 +271,10 @@ async def test_a_real_run_becomes_a_case_that_plays_the_same(testbed, play):
     await client.memory.write("/memories/a.md", "no: 08:00", user="bo")
     real = await client.send("bo", "yes")
     await client.memory.delete("/memories/a.md", user="bo")
+    await client.publish("bo", {"kind": "profile", "timezone": "Europe/Paris"})
+    await testbed.settle()
     text = await case_of(client, real.run.id) + f"- message: {json.dumps(real.text)}\n"
+    assert "timezone: Asia/Tokyo" in text
     assert (await play(agent, text)).problems == []
     assert sorted(agent.reached) == ["rice", "tea"]
 

@@ -1,5 +1,6 @@
 """A user's past, given to a definition again."""
 
+import random
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -12,7 +13,7 @@ from reveil import MCP, Attachment, Deny, Drop, InvalidInputError, Keep, Schedul
 from reveil.config.errors import NotFoundError
 from reveil.config.tools import Tool
 from reveil.replay import replay
-from reveil.testing import ApiError, call, last_text, say, tool_results
+from reveil.testing import ApiError, call, last_text, say, tool_results, verdict
 
 
 @pytest.fixture
@@ -103,6 +104,61 @@ async def test_it_begins_with_the_world_of_that_time(bed, model, live):
     causes = [episode.cause for episode in compared.episodes if episode.replayed]
     assert "timer: later timer" in causes and 'approved: pay {"euros": 5}' in causes
     assert len(causes) == len(compared.episodes) == 6 and compared.notes == ()
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_any_history_replays_the_same_from_any_point(bed, model, live, seed):
+    chance, hourly = random.Random(seed), [Schedule("7 */5 * * *", "Look.", name="look")]
+    send, points = await live(shop([], schedules=hourly)), []
+    for turn in range(25):
+        name, path = chance.choice("ab"), f"/memories/{chance.choice('ab')}.md"
+        text = chance.choice(
+            [
+                order("stock", item=name),
+                order("reserve", item=name),
+                order("pay", euros=turn),
+                order("ask_user", question=f"{turn}?"),
+                order("set_timer", note=f"note {turn}", in_seconds=9_100, key=name, remind=True),
+                order("set_timer", note="often", cron="13 */3 * * *", key=name, remind=True),
+                order("cancel_timer", key=name),
+                order("cancel_timer", key="look"),
+                order("resume_schedule", name="look"),
+                order("memory", command="create", path=path, file_text=f"text {turn}"),
+                order("memory", command="delete", path=path),
+                order("memory", command="view", path=path),
+            ]
+        )
+        await send(text, then=chance.choice([0.011, 1.01, 4.03]))
+        points.append(await bed.now())
+        waiting = {each.id for each in (await bed.client.requests.page()).items}
+        for request in await bed.requests():
+            if request.request.partition("-")[0] in waiting and chance.random() < 0.2:
+                await bed.client.answer("ada", request.request, approved=chance.random() < 0.7)
+    since = chance.choice(points[:20]) - timedelta(seconds=1)
+    assert_same(await replay(bed.client, shop([], schedules=hourly), user="ada", since=since))
+
+
+async def test_what_code_dropped_stays_dropped_and_triage_is_asked_again(bed, model):
+    def triaging(instructions):
+        agent = shop([])
+        agent.gate(source="mail")(lambda ctx, event: event.data != "spam")
+        agent.triage(instructions)
+        return agent
+
+    def script(request):
+        if "tools" in request:
+            return say("Seen.")
+        return verdict("wake" if "Wake always" in request["system"][0]["text"] else "drop")
+
+    model.script = script
+    await bed.start(triaging("Drop it all."))
+    since = await bed.now()
+    for data in ("spam", "news", "spam"):
+        await bed.client.publish("ada", {"kind": "event", "source": "mail", "data": data})
+        await bed.settle()
+    compared = await replay(bed.client, triaging("Wake always."), user="ada", since=since)
+    assert [(e.cause, e.recorded) for e in compared.episodes] == [('event: mail "news"', None)]
+    assert compared.recorded.usd == (await bed.runs())[0].usd
 
 
 async def test_a_burst_stays_one_run_and_a_repeat_one_event_in_each_thread(bed, model):

@@ -8,7 +8,7 @@ import msgspec
 import yaml
 
 from reveil.broker.queues import timers
-from reveil.broker.watching import views
+from reveil.broker.state.definitions import Definitions
 from reveil.client import Client
 from reveil.config.agent import BUILT_IN_TOOLS
 from reveil.config.cron import local
@@ -19,7 +19,8 @@ from reveil.config.records import Arrived, Fired, Stimulus
 from reveil.evals.fixtures import Call, Fixture
 from reveil.operations import journals
 from reveil.operations.pages import MAX_LIMIT, moment
-from reveil.operations.users import known
+from reveil.replay.past import Past
+from reveil.replay.world import Moment, profile_at
 from reveil.testing.replies import result_text
 
 Json = dict[str, Any]
@@ -38,7 +39,7 @@ async def case_of(client: Client, run: str, user: str | None = None) -> str:
     user, began, outcome = detail.user, detail.ended.began, detail.ended.outcome
     heard = [step.fields["items"] for step in detail.steps if step.kind == "heard"]
     items = msgspec.convert([item for each in heard for item in each], list[Stimulus])
-    profile = await _profile(client, user)
+    profile = await _profile(client, user, began)
     files = await client.memory.page(user=user, at=moment(began), limit=MAX_LIMIT)
     fixtures = recorded_fixtures(detail.steps)
     called = dict.fromkeys(call.name for call in _calls(detail.steps).values())
@@ -111,11 +112,14 @@ def _step(item: Stimulus) -> Json:
     )
 
 
-async def _profile(client: Client, user: str) -> Json:
-    """As it is now, since no earlier one is kept, and without the user's addresses."""
-    view = await views.user(client.broker, await known(client.broker, user))
-    profile: Json = msgspec.to_builtins(view.profile) if view else {}
+async def _profile(client: Client, user: str, at: int) -> Json:
+    """As it was at a time, without the user's addresses."""
+    past = await Past.read(client.broker, user)
+    before = [story for story in past.stories if story.run.began < at]
+    then = profile_at(past, Moment(at, before), lambda note: None)
+    profile: Json = msgspec.to_builtins(then)
     if off := profile.pop("schedules_off", None):
         profile["schedules"] = dict.fromkeys(off, False)
-    profile["timezone"] = (await client.users.get(user)).timezone
+    declared = (await Definitions(client.broker).in_force()).of(user)
+    profile["timezone"] = then.timezone or declared.timezone
     return {key: value for key, value in profile.items() if key not in ("addresses", "channel")}

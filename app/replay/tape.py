@@ -74,8 +74,7 @@ class Tape:
                 self._screened[msgspec.json.encode(item.event)].append((item.at, item))
         for screened in self._screened.values():
             screened.sort(key=_AT)
-        ends = (each for each in past.outbound if isinstance(each, RunEnded))
-        self._triaged = sorted(run.began for run in ends if run.outcome == "triaged")
+        self._triaged = _triaged(past)
 
     def seal(self, agent: Agent, *, hooks: bool) -> Agent:
         """The agent for this user alone, with nothing behind its tools but the tape."""
@@ -151,8 +150,7 @@ class Tape:
         if item:
             return (gates.Keep if item.verdict == "keep" else gates.Wake)(item.fetched)
         # If a model was asked about it, the code had let it through, and the model is asked again.
-        asked = self._triaged[(place := bisect_left(self._triaged, at)) : place + 1]
-        return gates.Wake() if asked and asked[0] - at < _SAME_WAKE_MS else gates.Drop()
+        return gates.Wake() if at in self._triaged else gates.Drop()
 
     async def _policy(self, context: Context, call: ToolCall) -> Ask | Deny | None:
         found = self._verdicts.get(f"{call.name} {as_json(Call.of(call.name, call.input).input)}")
@@ -167,6 +165,21 @@ class Tape:
 def clipped(text: str) -> str:
     """Text of a length for a note."""
     return text if len(text) <= _MOST_IN_NOTE else f"{text[:_MOST_IN_NOTE]}…"
+
+
+def _triaged(past: Past) -> set[int]:
+    """The times of the events that triage saw: for each of its calls, the last one before it."""
+    events = [(cue.at, False) for cue in past.cues if isinstance(cue.what, Event)]
+    ends = (each for each in past.outbound if isinstance(each, RunEnded))
+    found, waiting = set(), list[int]()
+    for at, is_call in sorted(
+        [*events, *((e.began, True) for e in ends if e.outcome == "triaged")]
+    ):
+        if not is_call:
+            waiting.append(at)
+        elif waiting and at - waiting[-1] < _SAME_WAKE_MS:
+            found.add(waiting.pop())
+    return found
 
 
 def _nearest(found: list[T], now: int) -> T:

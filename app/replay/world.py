@@ -173,6 +173,7 @@ def _requests_at(past: Past, moment: Moment, lasts_ms: int) -> list[Request]:
             end = ever.get(id)
             input = end.input if end and not end.edited else call.input
             asked = Request(id, "", story.thread, story.run.id, call.name, input, "", at + lasts_ms)
+            asked = replace(asked, tainted=bool(end and end.tainted))
             # With no token: a live one must not lie about in a second place.
             found.append(replace(waiting.get(id, asked), token="", approver=""))
     return found
