@@ -41,6 +41,7 @@ class Trial(Struct, frozen=True, kw_only=True):
 
     @property
     def status(self) -> Status:
+        """With an outage, it has neither passed nor failed."""
         return "outage" if self.outage else "failed" if self.failures else "passed"
 
 
