@@ -1,6 +1,8 @@
 """Reveil: a runtime for always-on agents.
 
-Names are imported when first used, so that the command line starts quickly.
+The public names are those in `__all__` here and in `backup`, `channels`, `doctor`, `evals`,
+`replay`, `sources`, `testing` and `webhooks`. Those here are imported when first used, so that the
+command line starts quickly.
 """
 
 from importlib import import_module
@@ -9,11 +11,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from reveil.client import Client as Client
     from reveil.client import Reply as Reply
+    from reveil.client import agents as agents
     from reveil.client import connect as connect
     from reveil.config.agent import Agent as Agent
     from reveil.config.alarm import Alarm as Alarm
     from reveil.config.attention import Attention as Attention
-    from reveil.config.channel import Channel as Channel
     from reveil.config.context import Context as Context
     from reveil.config.credentials import Basic as Basic
     from reveil.config.credentials import FromEnv as FromEnv
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from reveil.config.errors import GiveUpError as GiveUpError
     from reveil.config.errors import InvalidInputError as InvalidInputError
     from reveil.config.errors import NotFoundError as NotFoundError
+    from reveil.config.errors import OutcomeUnknownError as OutcomeUnknownError
     from reveil.config.errors import PostponeError as PostponeError
     from reveil.config.errors import RetryError as RetryError
     from reveil.config.errors import ReveilError as ReveilError
@@ -56,7 +59,6 @@ if TYPE_CHECKING:
     from reveil.config.rollout import Stage as Stage
     from reveil.config.sandbox import Sandbox as Sandbox
     from reveil.config.schedule import Schedule as Schedule
-    from reveil.config.seams import Nats as Nats
     from reveil.config.services import Rule as Rule
     from reveil.config.services import Service as Service
     from reveil.config.settings import Settings as Settings
@@ -72,7 +74,7 @@ if TYPE_CHECKING:
 _HOMES = {
     name: module
     for module, names in {
-        "client": "Client Reply connect",
+        "client": "Client Reply agents connect",
         "config.agent": "Agent",
         "config.alarm": "Alarm",
         "config.events": "Attachment Event",
@@ -86,7 +88,7 @@ _HOMES = {
         "config.context": "Context",
         "config.dreaming": "Dreaming",
         "config.errors": "ConfigError GiveUpError InvalidInputError PostponeError RetryError "
-        "ConflictError NotFoundError ReveilError ToolError UnavailableError",
+        "ConflictError NotFoundError OutcomeUnknownError ReveilError ToolError UnavailableError",
         "config.limits": "Limits Rate",
         "config.money": "Budget Price TotalBudget",
         "config.outbound": "OutboundMessage OutboundRequest RunEnded",
@@ -97,8 +99,6 @@ _HOMES = {
         "config.rollout": "Stage",
         "config.sandbox": "Sandbox",
         "config.schedule": "Schedule",
-        "config.channel": "Channel",
-        "config.seams": "Nats",
         "config.settings": "Settings",
         "connectors.claude": "Claude",
         "connectors.mcp": "MCP",
@@ -111,6 +111,9 @@ _HOMES = {
 
 if not TYPE_CHECKING:  # a type checker that saw these would accept any misspelt name
     __all__ = sorted(_HOMES)
+
+    def __dir__():
+        return __all__
 
     def __getattr__(name):
         if name not in _HOMES:

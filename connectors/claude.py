@@ -46,9 +46,6 @@ class Claude:
     Args:
         name: The model's id.
         client: An async SDK client of your own, such as `AsyncAnthropicBedrock`.
-
-    Attributes:
-        name: The id; on Vertex `vertex/<region>/<id>`, since price and limits go by the region.
     """
 
     def __init__(self, name: str, client: Any = None) -> None:
@@ -57,6 +54,7 @@ class Claude:
 
     @property
     def name(self) -> str:
+        """The id; on Vertex `vertex/<region>/<id>`, since price and limits go by the region."""
         if self._given is None:
             return self._id
         import anthropic
