@@ -36,6 +36,15 @@ async def events(broker: Broker, user: str) -> AsyncIterator[Stored]:
             yield stored
 
 
+async def sent(broker: Broker, user: str) -> AsyncIterator[Stored]:
+    """A user's messages, requests and ended runs, one subject after the other."""
+    names = broker.subjects
+    # For a wildcard NATS 2.9 would read everyone's messages, with its publishers held up.
+    for subject in (names.outbox(user), names.sent(user), names.runs(user)):
+        async for stored in read(broker, names.outbox_stream, subject):
+            yield stored
+
+
 async def remove(broker: Broker, stream: str, sequence: int) -> None:
     """Delete one message, and overwrite it on disk."""
     await broker.nats.delete(stream, sequence, overwrite=True)
@@ -67,7 +76,7 @@ async def mop_up(broker: Broker, user: str) -> None:
     if not await tombstones.is_gone(broker, keys):
         return
     await broker.objects.erase(user)
-    async for stored in read(broker, names.outbox_stream, names.everything_out(user)):
+    async for stored in sent(broker, user):
         if not await tombstones.is_gone(broker, keys):  # this one may be the new user's
             return
         await remove(broker, names.outbox_stream, stored.seq)
