@@ -12,7 +12,6 @@ from mocks.service import Mock
 from support import Gate, in_turn, make_agent, outcomes, texts, until, whole, write
 
 from reveil import (
-    Channel,
     ConfigError,
     ConflictError,
     Context,
@@ -27,6 +26,7 @@ from reveil import (
 )
 from reveil.broker.inboxes import shadows
 from reveil.broker.servers.redis import Redis
+from reveil.channels import Channel
 from reveil.config.rollout import Rollout
 from reveil.runtime import ALL_ROLES
 from reveil.testing import call, last_text, say
