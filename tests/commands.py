@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from reveil.cli import conversation, looking, main
+from reveil.cli import connecting, looking, main
 
 HOSTILE = "[bold red]x[/] \x1b[2J\x9b0m \u202egnp\nada   forged row"
 
@@ -16,7 +16,7 @@ def reveil(bed, monkeypatch, capsys):
     """Runs a command, checks its exit code, and gives its output, or its error if it failed."""
     for name, value in bed.environ.items():
         monkeypatch.setenv(name, value)
-    for module in (conversation, looking):
+    for module in (connecting, looking):
         monkeypatch.setattr(module, "configure_logs", lambda level: None)
 
     def exit_code():

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from reveil.cli import printing
-from reveil.cli.conversation import run_with_client
+from reveil.cli.connecting import run_with_client
 from reveil.cli.kinds import Kind, one_agent
-from reveil.cli.terminal import show
+from reveil.cli.terminal import counted, show
 from reveil.client import Client
 from reveil.config.errors import InvalidInputError
 
@@ -64,7 +64,7 @@ async def trigger(client: Client, schedule: str, user: str | None, all: bool) ->
         return Done(f"schedule {schedule} triggered for {user}", {"users": 1})
     with printing.progress("Triggering") as report:
         count = await client.timers.trigger_all(schedule, report=report)
-    return Done(f"schedule {schedule} triggered for {_count(count, 'user')}", {"users": count})
+    return Done(f"schedule {schedule} triggered for {counted(count, 'user')}", {"users": count})
 
 
 async def retry(
@@ -80,8 +80,8 @@ async def retry(
         raise InvalidInputError("--all takes no id and no --body")
     with printing.progress("Retrying") as report:
         tally = await client.dead_letters.retry_all(user=user, report=report)
-    kept = f"{_count(tally.kept, 'dead letter')} kept; retry each by its id to see why"
-    return Done(f"{_count(tally.done, 'dead letter')} retried", tally, kept if tally.kept else "")
+    kept = f"{counted(tally.kept, 'dead letter')} kept; retry each by its id to see why"
+    return Done(f"{counted(tally.done, 'dead letter')} retried", tally, kept if tally.kept else "")
 
 
 async def delete(client: Client, word: str, id: str | None, user: str | None, all: bool) -> Done:
@@ -95,7 +95,7 @@ async def delete(client: Client, word: str, id: str | None, user: str | None, al
         raise InvalidInputError("--all is for dead letters, and takes no id")
     with printing.progress("Deleting") as report:
         tally = await client.dead_letters.discard_all(user=user, report=report)
-    return Done(f"{_count(tally.done, 'dead letter')} deleted", tally)
+    return Done(f"{counted(tally.done, 'dead letter')} deleted", tally)
 
 
 def set_suspended(
@@ -120,7 +120,3 @@ def set_suspended(
         perform(one_agent(id, agent), output, whole_agent)
     else:
         perform(agent, output, one_user)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

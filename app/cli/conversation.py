@@ -7,33 +7,19 @@ import shlex
 import sys
 import threading
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from reveil.broker.state import requests
 from reveil.cli.terminal import show
-from reveil.client import Client, connect
+from reveil.client import Client
 from reveil.config.errors import InvalidInputError, UnavailableError
 from reveil.config.names import check_address
 from reveil.config.outbound import SUCCESSES, Outbound, OutboundMessage, OutboundRequest, RunEnded
 from reveil.config.records import QUESTION, Request
-from reveil.logs import configure_logs
-
-T = TypeVar("T")
 
 _VERDICTS = {"y": True, "yes": True, "n": False, "no": False}
-
-
-def run_with_client(agent: str | None, work: Callable[[Client], Awaitable[T]]) -> T:
-    """Run a command's work with a connected client."""
-
-    async def connected() -> T:
-        async with connect(agent) as client:
-            return await work(client)
-
-    configure_logs("error")
-    return asyncio.run(connected())
 
 
 async def send_and_print(client: Client, user: str, text: str, thread: str, timeout: float) -> bool:

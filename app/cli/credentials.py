@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from reveil.cli.operating import AgentName, Output
+from reveil.cli.options import AgentName, Output
 from reveil.config.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def delete(
 
 def link(service: str, /, *, user: Whose, agent: AgentName = None) -> None:
     """Print a link by which a user connects an OAuth service."""
-    from reveil.cli.conversation import run_with_client
+    from reveil.cli.connecting import run_with_client
 
     print(run_with_client(agent, lambda client: client.credentials.link(service, user=user)))
 

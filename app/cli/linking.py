@@ -29,7 +29,7 @@ def link(
         list: Print the user's links instead: the source, the identity and the address.
         agent: The agent's name; by default REVEIL_AGENT, or the only one there is.
     """
-    from reveil.cli.conversation import run_with_client
+    from reveil.cli.connecting import run_with_client
 
     if list:
         for each in run_with_client(agent, lambda client: client.links.of(user)):
@@ -46,7 +46,7 @@ def unlink(user: str, source: str, /, *, agent: str | None = None) -> None:
         source: The channel's name, such as telegram.
         agent: The agent's name; by default REVEIL_AGENT, or the only one there is.
     """
-    from reveil.cli.conversation import run_with_client
+    from reveil.cli.connecting import run_with_client
 
     run_with_client(agent, lambda client: client.links.remove(user, source))
     show(f"{user} is no longer linked at {source}")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from reveil.cli import printing
-from reveil.cli.conversation import run_with_client
+from reveil.cli.connecting import run_with_client
 from reveil.cli.kinds import Kind, one_agent
 from reveil.client import Client, agents
 from reveil.config.errors import InvalidInputError, NotFoundError

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from reveil.cli.operating import AgentName, Output
+from reveil.cli.options import AgentName, Output
 
 Whose = Annotated[str, Parameter(alias="-u", help="Whose memory.")]
 Text = Annotated[

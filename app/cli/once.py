@@ -1,29 +1,26 @@
 """`reveil up --once`: work off what is due, say what came of it, and leave."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from typing import TypeVar
 
 from reveil.broker import clock
 from reveil.broker.queues import outbox
 from reveil.broker.state.definitions import Definitions
 from reveil.cli.printing import remark
-from reveil.cli.terminal import show
+from reveil.cli.terminal import counted, show
 from reveil.client import Client, connect
 from reveil.config.agent import Agent
 from reveil.config.alarm import LATE_SECONDS
 from reveil.config.checks import check_known
 from reveil.config.cron import next_occurrence, spoken
 from reveil.config.errors import NotFoundError
-from reveil.config.outbound import SUCCESSES, OutboundMessage, OutboundRequest, RunEnded
+from reveil.config.outbound import FAILURES, OutboundMessage, OutboundRequest, RunEnded
 from reveil.config.schedule import Declaration
 from reveil.config.settings import Settings
 from reveil.local.proxy import and_proxy
-from reveil.operations.pages import Page
+from reveil.operations.pages import every
 from reveil.runtime import DEFAULT_ROLES, serve
-
-T = TypeVar("T")
 
 # Long enough for a few retries of the model, and for a cron whose clock is a little ahead.
 _PATIENCE_SECONDS = 10
@@ -57,7 +54,7 @@ async def _catch_up(client: Client, agent: Agent, before: Declaration, skip: Seq
     since = (await Definitions(client.broker).in_force()).since
     grace = round((agent.alarm.late_seconds if agent.alarm else LATE_SECONDS) * 1000)
     for schedule in (each for each in agent.schedules if each.name not in known):
-        for user in schedule.users or [user.id async for user in _all(client.users.page)]:
+        for user in schedule.users or [user.id async for user in every(client.users.page)]:
             with suppress(NotFoundError):  # it is switched off, or not in their plan
                 zone = (await client.timers.get(schedule.name, user=user)).timezone
                 offset = schedule.offset(user)
@@ -87,27 +84,17 @@ async def _show_sent(client: Client, after: int) -> list[str]:
             case RunEnded():
                 runs += 1
                 # A job's failure is its caller's to judge, and a cancel is the user's wish.
-                if item.outcome not in (*SUCCESSES, "cancelled") and not item.parent:
+                if item.outcome in FAILURES and not item.parent:
                     ending = f"{item.outcome}: {item.cause}".strip(": ")
                     failures.append(f"run {item.run} of {item.user} ended in {ending}")
-    remark(f"{runs} run{'s' * (runs != 1)} ended.")
+    remark(f"{counted(runs, 'run')} ended.")
     return failures
 
 
 async def _left_waiting(client: Client) -> AsyncIterator[str]:
-    async for user in _all(client.users.page):
+    async for user in every(client.users.page):
         for inbox in (await client.users.get(user.id)).inboxes:
             if inbox.run and not user.suspended:
                 yield f"run {inbox.run} of {user.id} is left waiting; the next start carries on"
-    async for queue in _all(client.outbox.page):
+    async for queue in every(client.outbox.page):
         yield f"messages to {queue.user} are left unsent; the next start tries again"
-
-
-async def _all(page: Callable[..., Awaitable[Page[T]]]) -> AsyncIterator[T]:
-    after = None
-    while True:
-        found = await page(after=after)
-        for item in found.items:
-            yield item
-        if (after := found.next) is None:
-            return

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from reveil.cli.options import AgentName, Flag, Output, User
+
 _Kinds = Literal[
     "agents",
     "users",
@@ -22,13 +24,7 @@ _Singulars = Literal[
 ]
 AnyKind = Annotated[Literal[_Kinds, _Singulars], Parameter(show_choices=False)]
 Suspendable = Literal["user", "users", "agent", "agents"]
-Output = Annotated[Literal["table", "json"], Parameter(alias="-o", help="The format.")]
-AgentName = Annotated[
-    str | None, Parameter(help="The agent's name; by default REVEIL_AGENT, or the only one.")
-]
-User = Annotated[str | None, Parameter(alias="-u")]
 Owner = Annotated[str, Parameter(alias="-u", help="The user whom the request waits for.")]
-Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 
 
 def get(

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from reveil.cli.operating import AgentName, Flag, Output
+from reveil.cli.options import AgentName, Flag, Output
 from reveil.cli.terminal import show_json
 from reveil.config.errors import InvalidInputError
 
@@ -16,7 +16,7 @@ def export(user: str, /, *, agent: AgentName = None) -> None:
     Args:
         user: The user's id.
     """
-    from reveil.cli.conversation import run_with_client
+    from reveil.cli.connecting import run_with_client
 
     async def write(client: "Client") -> None:
         async for piece in client.privacy.export(user):

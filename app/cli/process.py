@@ -5,7 +5,6 @@ import atexit
 import gc
 import os
 import resource
-import signal
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
@@ -15,6 +14,7 @@ from typing import Any, NoReturn, TypeVar
 import structlog
 import uvloop
 
+from reveil.cli.signals import on_signals
 from reveil.config.agent import Agent
 from reveil.config.settings import Settings
 from reveil.loader import load_agent
@@ -47,7 +47,7 @@ def work_and_exit(work: Callable[[], Awaitable[bool]]) -> NoReturn:
 
     async def until_signalled() -> bool:
         task = asyncio.ensure_future(work())
-        _on_signals(task.cancel)
+        on_signals(task.cancel)
         return await task
 
     status = 0 if _run(until_signalled()) else 1
@@ -63,11 +63,6 @@ def _run(work: Coroutine[Any, Any, T]) -> T | None:
     with suppress(asyncio.CancelledError):
         return uvloop.run(work, loop_factory=_Loop)
     return None
-
-
-def _on_signals(handler: Callable[[], object]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, handler)
 
 
 class _Loop(uvloop.Loop):
@@ -87,7 +82,7 @@ async def _serve(
             task.cancel()
         stop.set()
 
-    _on_signals(on_signal)
+    on_signals(on_signal)
     async with serve(agent, roles, settings):
         serving = True
         # What start-up made lives for ever, and runs make few cycles: collect rarely.

@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from reveil.cli import printing, terminal
-from reveil.cli.conversation import run_with_client
+from reveil.cli.connecting import run_with_client
 from reveil.client import Client
 from reveil.operations.memory import FileInfo, Memory
-from reveil.operations.pages import MAX_LIMIT
+from reveil.operations.pages import every
 
 _VERSION_COLUMNS = ["id", "revision", "at", "by", "run", "deleted", "size", "summary"]
 
@@ -50,12 +51,8 @@ def versions(agent: str | None, output: str, path: str | None, user: str) -> Non
     """Print every version that is kept."""
 
     async def read(client: Client) -> None:
-        after = None
-        while True:
-            page = await client.memory.versions(path, user=user, after=after, limit=MAX_LIMIT)
-            listing.add(page.items)
-            if (after := page.next) is None:
-                return
+        pages = partial(client.memory.versions, path, user=user)
+        listing.add([version async for version in every(pages)])
 
     with printing.Listing("versions", _VERSION_COLUMNS, output == "json") as listing:
         run_with_client(agent, read)

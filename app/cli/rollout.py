@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from reveil.cli.operating import AgentName, Flag, Output, User
+from reveil.cli.options import AgentName, Flag, Output, User
 
 Users = Annotated[
     list[str] | None,

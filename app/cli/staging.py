@@ -3,19 +3,20 @@
 import textwrap
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from reveil.cli import printing
 from reveil.cli.acting import Done, perform
-from reveil.cli.conversation import run_with_client
+from reveil.cli.connecting import run_with_client
 from reveil.cli.kinds import Kind
-from reveil.cli.terminal import show
+from reveil.cli.terminal import counted, show
 from reveil.client import Client
 from reveil.config.errors import InvalidInputError, NotFoundError
 from reveil.config.rollout import SHADOW_USD_PER_DAY, Stage
 from reveil.manifests.reading import read_manifest
-from reveil.operations.pages import MAX_LIMIT
+from reveil.operations.pages import every
 from reveil.operations.reviews import Review
 from reveil.operations.rollout import Everyone, RolloutInfo
 
@@ -56,7 +57,7 @@ def apply(
     )
     if output == "json":
         return printing.as_json(applied)
-    workers = f"{applied.workers} worker{'s' * (applied.workers != 1)}"
+    workers = counted(applied.workers, "worker")
     if dry_run:
         return show(f"{workers} can load {file}; nothing was stored")
     show(f"{file} is {applied.version}, loaded by {workers}")
@@ -122,16 +123,14 @@ def decide(
             review = await one(client, *Kind("review").identify(id, user))
             return Done(f"message {review.id} {verb}ed", review)
         # Listed first, or what is written meanwhile could be let go unseen, and without end.
-        pages = [await client.reviews.page(user=user, limit=MAX_LIMIT)]
-        while after := pages[-1].next:
-            pages.append(await client.reviews.page(user=user, after=after, limit=MAX_LIMIT))
+        waiting = [each async for each in every(partial(client.reviews.page, user=user))]
         done = []
         with printing.progress(f"{verb.capitalize()}ing") as count:
-            for each in (each for page in pages for each in page.items):
+            for each in waiting:
                 with suppress(NotFoundError):
                     done.append(await one(client, each.id, each.user))
                 count(len(done))
-        return Done(f"{len(done):,} message{'s' * (len(done) != 1)} {verb}ed", done)
+        return Done(f"{counted(len(done), 'message')} {verb}ed", done)
 
     perform(agent, output, work)
 

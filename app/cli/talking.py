@@ -24,7 +24,8 @@ def send(
         thread: One of the user's threads.
         timeout: Seconds to wait for the reply.
     """
-    from reveil.cli.conversation import run_with_client, send_and_print
+    from reveil.cli.connecting import run_with_client
+    from reveil.cli.conversation import send_and_print
 
     words = sys.stdin.buffer.read().decode(errors="replace") if text == "-" else text
     if not run_with_client(
@@ -42,7 +43,8 @@ def chat(user: str, /, *, agent: str | None = None, thread: str = "", timeout: f
         thread: One of the user's threads.
         timeout: Seconds to wait for the reply to each line, when the lines come from a pipe.
     """
-    from reveil.cli.conversation import Chat, run_with_client
+    from reveil.cli.connecting import run_with_client
+    from reveil.cli.conversation import Chat
 
     run_with_client(agent, lambda client: Chat(client, user, thread).hold(timeout))
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from reveil.cli.operating import AgentName, Output
+from reveil.cli.options import AgentName, Output
 
 _COLUMNS = [
     *("accepted_share", "runs", "failed", "completed", "usd", "usd_per_task", "seconds_per_run"),
@@ -28,7 +28,7 @@ def top(
     from msgspec.structs import replace
 
     from reveil.cli import printing
-    from reveil.cli.conversation import run_with_client
+    from reveil.cli.connecting import run_with_client
 
     report = run_with_client(agent, lambda client: client.figures.get(hours=hours, version=of))
     if output == "json":

@@ -79,6 +79,17 @@ class Paging:
         return Page(items, _cursor(found[self.limit - 1][0]))
 
 
+async def every(page: Callable[..., Awaitable[Page[T]]]) -> AsyncIterator[T]:
+    """The items of all pages of a listing, such as `client.users.page`."""
+    after = None
+    while True:
+        found = await page(after=after, limit=MAX_LIMIT)
+        for item in found.items:
+            yield item
+        if (after := found.next) is None:
+            return
+
+
 def _cursor(mark: Mark) -> str:
     return to_text(msgspec.json.encode(mark))
 
