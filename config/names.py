@@ -62,6 +62,11 @@ def new_id(now: int) -> str:
     return f"{now:011x}{os.urandom(5).hex()}"
 
 
+def time_of(id: str) -> int:
+    """The time that a `new_id` was given; 0 for the empty text."""
+    return int(id[:11] or "0", 16)
+
+
 def _check_tokens(what: str, text: str) -> None:
     if not isinstance(text, str):
         raise InvalidInputError(f"a {what} is a string, not {type(text).__name__}; use str()")

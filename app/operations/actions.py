@@ -26,15 +26,12 @@ class Actions:
         self, *, user: str | None = None, after: str | None = None, limit: int = LIMIT
     ) -> Page[Action]:
         """Writes and irreversible calls, made or refused, oldest first."""
-        paging, found = Paging(after, limit), []
+        paging = Paging(after, limit)
         if user is not None:
             await known(self._broker, user)
         start = int(paging.after.score) if paging.after else 0
-        async for sequence, action in audit.read(self._broker, user or ">", start):
-            found.append((Mark(sequence, action.id), action))
-            if len(found) > limit:
-                break
-        return paging.cut(found)
+        found = audit.read(self._broker, user or ">", start)
+        return await paging.take((Mark(at, action.id), action) async for at, action in found)
 
     async def get(self, id: str, *, user: str) -> Action:
         """One action."""

@@ -17,7 +17,7 @@ from reveil.broker.watching import views
 from reveil.config.cron import instant, local
 from reveil.config.errors import InvalidInputError
 from reveil.config.money import NANOS
-from reveil.config.names import Address
+from reveil.config.names import Address, time_of
 from reveil.operations import journals
 from reveil.operations.journals import Step
 from reveil.operations.pages import LIMIT, Paging, moment
@@ -81,9 +81,9 @@ async def day(broker: Broker, user: str, on: date | None) -> Day:
     async def since_start(thread: str) -> list[RunSummary]:
         found: list[RunSummary] = []
         async for opened, journal in views.sessions(broker, broker.keys.of(Address(user, thread))):
-            if journals.time_of(opened.session) < end:
+            if time_of(opened.session) < end:
                 found += _summaries(thread, journal)
-            if journals.time_of(opened.session) <= start:
+            if time_of(opened.session) <= start:
                 break
         return found
 

@@ -1,6 +1,6 @@
 """Users' credentials. A client can store and remove them, and cannot read them."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from msgspec import Struct
 
@@ -11,6 +11,7 @@ from reveil.broker.secrets.sealing import Keyring
 from reveil.config.credentials import check_secret
 from reveil.config.errors import ConfigError, InvalidInputError, NotFoundError
 from reveil.config.names import check_address, check_name
+from reveil.operations.pages import moment
 
 
 class CredentialInfo(Struct, frozen=True):
@@ -87,5 +88,4 @@ class Credentials:
 
 
 def _info(service: str, user: str, record: Record) -> CredentialInfo:
-    updated = datetime.fromtimestamp(record.updated / 1000, UTC)
-    return CredentialInfo(service, user, record.sealed.key, updated)
+    return CredentialInfo(service, user, record.sealed.key, moment(record.updated))

@@ -35,11 +35,6 @@ def steps_of(journal: bytes, run: str) -> tuple[Step, ...]:
     return next((steps for steps in runs_in(journal) if steps[0].fields["run"] == run), ())
 
 
-def time_of(id: str) -> int:
-    """When a run began or a session opened."""
-    return int(id[:11], 16)
-
-
 def open_run(journal: bytes) -> str | None:
     """The id of the run that has begun and not ended."""
     marks = [entry for entry in _decode(journal) if entry["e"] in ("heard", "ended")]

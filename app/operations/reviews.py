@@ -9,16 +9,14 @@ from msgspec.structs import replace
 
 from reveil.broker.broker import Broker
 from reveil.broker.change import Change, dump, unchanged
-from reveil.broker.queues import reviews, timers
+from reveil.broker.queues import reviews, undelivered
 from reveil.broker.queues.reviews import Held
 from reveil.broker.state import figures, requests
 from reveil.broker.watching import indexes
 from reveil.broker.watching.indexes import Mark
 from reveil.config.errors import InvalidInputError, NotFoundError
-from reveil.config.events import Event
-from reveil.config.names import JOB_THREAD, Address
+from reveil.config.names import Address
 from reveil.config.outbound import OutboundRequest
-from reveil.config.records import Arrived
 from reveil.config.rollout import version_of
 from reveil.operations.pages import LIMIT, Page, Paging, moment
 from reveil.operations.requests import Requests
@@ -114,10 +112,8 @@ class Reviews:
         keys, now = broker.keys.of(Address(message.user)), await broker.now()
         also: Change = figures.add(keys.shard, now, held.prefix, {counter: 1})
         if news:  # or the agent would go on as if the user had read its own words
-            event = Event(source="outbox", data={"not_delivered": message.text[:_EXCERPT], **news})
-            inbox = "" if message.thread.startswith(JOB_THREAD) else message.thread
-            parcel = timers.Parcel(Arrived(event, now, verdict="keep"))
-            also += timers.post(keys, inbox, f"review-{message.id}", parcel, now)
+            facts = {"not_delivered": message.text[:_EXCERPT], **news}
+            also += undelivered.news(keys, message.thread, f"review-{message.id}", facts, now)
         send = None if text is None else replace(message, text=text)
         if not await reviews.decide(broker, keys, held, send, also):
             raise _gone(message.id, message.user)

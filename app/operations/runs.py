@@ -10,11 +10,11 @@ from reveil.broker.keys import UserKeys
 from reveil.broker.watching import history, views
 from reveil.broker.watching.indexes import Mark
 from reveil.config.errors import NotFoundError
-from reveil.config.names import Address
+from reveil.config.names import Address, time_of
 from reveil.config.outbound import FAILURES, RunEnded
 from reveil.operations import activity
 from reveil.operations.activity import Day, RunSummary
-from reveil.operations.journals import Step, steps_of, time_of
+from reveil.operations.journals import Step, steps_of
 from reveil.operations.pages import LIMIT, Page, Paging
 from reveil.operations.users import known
 

@@ -17,6 +17,7 @@ from reveil.broker.queues import due
 from reveil.broker.servers.redis import Redis
 from reveil.config.errors import NotFoundError
 from reveil.config.limits import Limits
+from reveil.config.names import time_of
 from reveil.config.records import File
 
 ROOT = "/memories"
@@ -39,11 +40,6 @@ History = dict[str, list[File]]
 def written_at(file: File) -> int:
     """When a version was written."""
     return time_of(file.revision)
-
-
-def time_of(revision: str) -> int:
-    """The time that a revision starts with; 0 for none."""
-    return int(revision[:11] or "0", 16)
 
 
 def version_field(path: str, file: File) -> str:

@@ -10,7 +10,7 @@ from reveil.broker.memories import memory
 from reveil.broker.memories.memory import INSTRUCTIONS, ROOT
 from reveil.config.errors import InvalidInputError, NotFoundError
 from reveil.config.limits import Limits
-from reveil.config.names import new_id
+from reveil.config.names import new_id, time_of
 from reveil.config.records import Author, File
 
 _MOST_IN_PATH = 200
@@ -65,7 +65,7 @@ class Draft:
         self.files = dict(stored)
         self.edited: dict[str, File] = {}
         # Or two writes within a millisecond could sort in the wrong order.
-        self.revision = new_id(max(now, memory.time_of(base) + 1))
+        self.revision = new_id(max(now, time_of(base) + 1))
 
     @classmethod
     async def open(

@@ -39,7 +39,7 @@ async def keep(
         await _report_approver(broker, message, cause, alarm, now)
         return change
     facts = {"not_delivered": message.text[:_EXCERPT], "channel": channel, "cause": cause}
-    return change + _news(keys, thread, message.id, facts, now)
+    return change + news(keys, thread, message.id, facts, now)
 
 
 async def for_no_address(broker: Broker, message: Sendable, alarm: Alarm | None) -> Change:
@@ -72,12 +72,12 @@ async def _report_approver(
     # Without the cause, which may quote the approver's address.
     facts = {"approver_not_reached": request.id, "tool": request.tool, "channel": channel}
     is_open = Change(guards=[("1", "HEXISTS", keys.requests, request.id)])
-    await broker.transact(_news(keys, request.thread, f"{request.id}-unsent", facts, now) + is_open)
+    await broker.transact(news(keys, request.thread, f"{request.id}-unsent", facts, now) + is_open)
     text = f"an approval is awaited of user {asked.user}, whom {channel} cannot reach: {cause}"
     await alarms.sound(broker, alarm, f"approvers on {channel}", text)
 
 
-def _news(keys: UserKeys, thread: str, name: str, facts: dict[str, str], now: int) -> Change:
-    """It waits for the next run. If it began one, that run's message could fail and begin more."""
-    news = timers.Parcel(Arrived(Event(source="outbox", data=facts), now, verdict="keep"))
-    return timers.post(keys, "" if thread.startswith(JOB_THREAD) else thread, name, news, now)
+def news(keys: UserKeys, thread: str, name: str, facts: dict[str, str], now: int) -> Change:
+    """Word for the agent's next run. If it began one, that run's message could fail in turn."""
+    parcel = timers.Parcel(Arrived(Event(source="outbox", data=facts), now, verdict="keep"))
+    return timers.post(keys, "" if thread.startswith(JOB_THREAD) else thread, name, parcel, now)
