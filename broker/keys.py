@@ -245,6 +245,9 @@ class AgentKeys:
         self.shards = [ShardKeys(namespace, agent, number) for number in range(SHARDS)]
         self.clock = self.shards[0].clock
         self._base = self.shards[0].base
+        self.claimed = f"{self._base}:claimed", f"{self._base}:claimed-ahead"
+        """Hash. `to`: every event up to this sequence was claimed; `rewound`: as the shards had it
+        then. And a sorted set of the sequences above `to` that were claimed. Not on a cluster."""
         self.declaration = f"{self._base}:declaration"
         """String: the schedules in force."""
         self.newest = f"{self._base}:newest"

@@ -1,6 +1,7 @@
 """Budgets, prices and usage. Sums are whole nanodollars, so that they add up exactly."""
 
 import re
+from functools import cache
 from math import ceil
 
 from msgspec import Struct
@@ -137,6 +138,7 @@ _CLOUD_IDS = (
 _REGIONAL = 1.1
 
 
+@cache
 def listed_price(model: str) -> Price | None:
     """A model's list price. Bedrock and Vertex charge a tenth more, unless they route globally."""
     cloud = next(filter(None, (pattern.fullmatch(model) for pattern in _CLOUD_IDS)), None)

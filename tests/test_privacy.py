@@ -287,6 +287,7 @@ def test_no_key_is_forgotten():
     name_no_user = {"clock", "state", "alarms", "counts", "spend", "erased", "declaration"}
     name_no_user |= {"newest", "limits", "prefixes", "deployed", "sources", "turn", "pace"}
     name_no_user |= {
+        "claimed",
         "model_pace",
         "figured",
         "figures",

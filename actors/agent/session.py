@@ -21,8 +21,8 @@ from reveil.config.journal import (
 
 E = TypeVar("E", bound=Entry)
 
-_USER = b'{"role":"user","content":['
-_ASSISTANT = b'{"role":"assistant","content":['
+_USER = b'{"role":"user","content":'
+_ASSISTANT = b'{"role":"assistant","content":'
 _ROLES: dict[type, bytes] = {
     Opened: _USER,
     Compacted: _USER,
@@ -51,7 +51,7 @@ class Session:
     def __init__(self, journal: bytes | bytearray = b"") -> None:
         self.entries = entries = decode_journal(bytes(journal))
         self.run: Run | None = None
-        self._parts: list[bytes | memoryview] = []
+        self._transcript = bytearray()
         self._role = b""
         self.media: list[Media] = []
         self._transcribe(entries)
@@ -64,7 +64,8 @@ class Session:
     def apply(self, entry: Entry) -> None:
         """Take a new entry into account."""
         self.entries.append(entry)
-        self._transcribe([entry])
+        if type(entry) in _ROLES:
+            self._transcribe([entry])
         self._follow(entry)
 
     @property
@@ -85,7 +86,7 @@ class Session:
 
     def messages(self) -> Raw:
         """The transcript, as the `messages` of a request."""
-        return Raw(b"".join([*self._parts, b"]}]"]))
+        return Raw(b"".join((self._transcript, b"}]")))
 
     def size(self, prefix_bytes: int) -> Size:
         """The size of the next prompt: what the API last counted, and a guess for the rest."""
@@ -116,15 +117,22 @@ class Session:
 
     def _transcribe(self, entries: list[Any]) -> None:
         """Neighbours of one role share a message: the results of a turn must be in the next one."""
-        parts, last = self._parts, self._role
+        transcript, last = self._transcript, self._role
         for entry in entries:
             role = _ROLES.get(type(entry))
-            if role and len(entry.content) > 2:
-                if type(entry) is Compacted:
-                    parts.clear()
-                    last, self.media = b"", []
-                self.media += getattr(entry, "media", ())
-                joint = b"," if role is last else (b"]}," if last else b"[") + role
-                parts += joint, memoryview(entry.content)[1:-1]
+            if role is None or len(content := entry.content) <= 2:
+                continue
+            if type(entry) is Compacted:
+                transcript.clear()
+                last, self.media = b"", []
+            self.media += getattr(entry, "media", ())
+            if role is last:
+                seam = len(transcript)
+                transcript += content
+                transcript[seam - 1 : seam + 1] = b","
+            else:
+                transcript += b"}," if last else b"["
+                transcript += role
+                transcript += content
                 last = role
         self._role = last

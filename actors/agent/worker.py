@@ -174,7 +174,7 @@ class _Worker:
             event = None  # it becomes a dead letter when it is taken, in its inbox's order
         keys, fingerprint = broker.keys.of(address), event.fingerprint() if event else ""
         inbox = await claim(
-            broker, keys, last, self._token, fingerprint, is_own=isinstance(event, Due | Posted)
+            broker, keys, burst, self._token, fingerprint, is_own=isinstance(event, Due | Posted)
         )
         if inbox is None and isinstance(event, Cancel):
             await self._shared.interrupts.announce(keys.member)

@@ -26,11 +26,12 @@ class Delivery:
         is_first: The consumer has not offered this event before.
     """
 
-    __slots__ = ("_nats", "_reply", "body", "is_first", "number", "position", "subject")
+    __slots__ = ("_headers", "_nats", "_reply", "body", "is_first", "number", "position", "subject")
 
     def __init__(self, nats: Nats, message: Msg) -> None:
         self._nats = nats
         self._reply = message.reply
+        self._headers = message.headers
         self.subject = message.subject
         self.body = message.data
         tokens = message.reply.split(".")
@@ -38,6 +39,12 @@ class Delivery:
         self.position = Position(int(tokens[at]), int(tokens[at + 2]) // 1000)
         self.number = int(tokens[at + 1])
         self.is_first = tokens[at - 1] == "1"
+
+    @property
+    def headers(self) -> bytes:
+        """As the stream stores them."""
+        pairs = self._headers.items() if self._headers else ()
+        return "".join([f"\r\n{name}: {value}" for name, value in pairs]).encode()
 
     async def ack(self) -> None:
         """It needs no further delivery."""

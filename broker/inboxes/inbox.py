@@ -1,7 +1,7 @@
 """An inbox in its holder's hands: its state, and the changes that wait for the next commit."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -28,22 +28,22 @@ _encode = msgspec.json.Encoder().encode
 async def claim(
     broker: Broker,
     keys: UserKeys,
-    delivery: Delivery,
+    burst: Sequence[Delivery],
     token: str,
     fingerprint: str,
     *,
     is_own: bool = False,
 ) -> "Inbox | None":
-    """The inbox, if this delivery is its baton. None if it needs no holder, or has one.
+    """The inbox, if the last of these deliveries is its baton. None if it needs no holder, or has one.
 
     `is_own` says that the runtime published the event. An erased user's raises `ErasedError`.
     """
-    shard, inbox = keys.shard, Inbox(broker, keys)
+    shard, inbox = keys.shard, Inbox(broker, keys, burst)
     reply = await broker.redis.run(
         scripts.CLAIM,
         keys.inbox,
         inbox._script_keys,
-        str(delivery.position),
+        str(burst[-1].position),
         token,
         keys.member,
         *keys.address,
@@ -55,6 +55,8 @@ async def claim(
         shard.threads,
         shard.erased,
         is_own,
+        not broker.redis.is_cluster and broker.keys.claimed,  # they are in another slot
+        [delivery.position.sequence for delivery in burst],
     )
     if reply == -1:
         raise ErasedError
@@ -73,6 +75,7 @@ class Inbox:
     attributes are as Redis has them.
 
     Attributes:
+        delivered: The events that came with the claim, by sequence.
         cursor: The last event taken.
         pending: What was taken and not yet given to a run.
         journal: The open session.
@@ -114,7 +117,8 @@ class Inbox:
     _stored_pending: tuple[Waiting, ...]
     _journal_length: int
 
-    def __init__(self, broker: Broker, keys: UserKeys) -> None:
+    def __init__(self, broker: Broker, keys: UserKeys, burst: Sequence[Delivery] = ()) -> None:
+        self.delivered = {delivery.position.sequence: delivery for delivery in burst}
         self.broker = broker
         self.keys = keys
         self.was_dropped = False

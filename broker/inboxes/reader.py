@@ -40,7 +40,15 @@ class Reader:
         """The first unread event that is announced, even if its delivery is with a dead worker."""
         inbox, began = self._inbox, time.monotonic()
         while self.behind:
-            stored = await self._first_from(self._start())
+            start = self._start()
+            # Usually all before the delivery is claimed, so it is the next and needs no read.
+            if (own := inbox.delivered.pop(start, None)) and own.position.micros > inbox.rewound:
+                self._read_to = start
+                if not inbox.cursor.covers(own.position):
+                    self.headers = own.headers
+                    return own.position, own.body
+                continue
+            stored = await self._first_from(start)
             if stored is None:
                 await self._not_found(began)
                 continue

@@ -17,13 +17,14 @@ local function raised(mark, position, rewound)
 end
 
 -- Raise the inbox's `high` and the shard's `top`. Returns whether the event is news to the inbox,
--- and the shard's floor.
+-- the shard's floor, and the time of its last rewind.
 local function announce(inbox, shard, position, high)
   local floor, top, rewound = unpack(redis.call('HMGET', shard, 'floor', 'top', 'rewound'))
   if tonumber((parts(position))) > tonumber((parts(top or '0:0'))) then
     redis.call('HSET', shard, 'top', position)
   end
-  local new_high = raised(high, position, tonumber(rewound) or 0)
+  rewound = tonumber(rewound) or 0
+  local new_high = raised(high, position, rewound)
   if new_high ~= high then redis.call('HSET', inbox, 'high', new_high) end
-  return new_high ~= high, floor or 0
+  return new_high ~= high, tonumber(floor) or 0, rewound
 end

@@ -4,7 +4,7 @@ local inbox, keys = KEYS[1], args[1]
 local shard = keys[2]
 local position, token, member, name, thread, fingerprint, held, users, threads, seen, all_threads =
   unpack(args, 2)
-local erased, is_own = unpack(args, 13)
+local erased, is_own, claimed, sequences = unpack(args, 13)
 
 -- The runtime's own events, such as a timer's pointer, must not bring an erased user back.
 local refused, mark = is_erased(erased, shard, name, position)
@@ -12,12 +12,14 @@ if refused or (mark and is_own and not redis.call('ZSCORE', users, name)) then r
 
 local baton, high, cursor, fence, floor, aside =
   unpack(redis.call('HMGET', inbox, 'baton', 'high', 'cursor', 'fence', 'floor', 'aside'))
-local is_news, shard_floor = announce(inbox, shard, position, high or cursor or '0:0')
+local is_news, new_floor, rewound = announce(inbox, shard, position, high or cursor or '0:0')
+local sequence, time = parts(position)
+if claimed then new_floor = note_claimed(claimed, sequences, tonumber(time), new_floor, rewound) end
+
 -- With `high` and no baton, the inbox was rescued or has stepped aside, and needs a holder.
 if baton ~= position and (baton or not (is_news or high)) then return 0 end
 
 if not baton then
-  local sequence = parts(position)
   if aside then
     -- Or the rest of its own flood would take the slot that it has just given up.
     if tonumber(sequence) <= tonumber(aside) then return 0 end
@@ -36,7 +38,7 @@ end
 -- The count begins again after an erasure, so the mark tells this fence from an erased run's.
 local new_fence = token .. ':' .. redis.call('HINCRBY', inbox, 'claims', 1) .. ':' .. (mark or '')
 redis.call(
-  'HSET', inbox, 'baton', position, 'fence', new_fence, 'step', 0, 'floor', floor or shard_floor
+  'HSET', inbox, 'baton', position, 'fence', new_fence, 'step', 0, 'floor', floor or new_floor
 )
 
 local result = reply_with_state(inbox, keys, news(keys, redis.call('HGET', inbox, 'high')))

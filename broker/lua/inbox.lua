@@ -14,12 +14,10 @@ local function reply(keys, latest)
 end
 
 local function reply_with_state(inbox, keys, latest)
-  local _, shard, user, pending, journal = unpack(keys)
+  local _, _, user, pending, journal = unpack(keys)
   local own = redis.call('HMGET', inbox, 'cursor', 'floor', 'previous', 'strikes')
-  local floor = math.min(tonumber(own[2]) or 0, tonumber(redis.call('HGET', shard, 'floor')) or 0)
-  local state = {
-    own[1] or '0:0', floor, own[3] or '', tonumber(own[4]) or 0, redis.call('HGETALL', user),
-  }
+  local floor, strikes = tonumber(own[2]) or 0, tonumber(own[4]) or 0
+  local state = { own[1] or '0:0', floor, own[3] or '', strikes, redis.call('HGETALL', user) }
   return {
     reply(keys, latest),
     cmsgpack.pack(state),

@@ -24,7 +24,7 @@ class Script:
         self.sha = sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
 
-CLAIM = Script("inbox", "announce", "tombstone", "claim", when_full=False)
+CLAIM = Script("inbox", "announce", "tombstone", "claimed", "claim", when_full=False)
 COMMIT = Script("inbox", "commit")
 TRANSACT = Script("transact")
 NOW = Script("now")

@@ -70,7 +70,7 @@ def _window(wake: Wake) -> int:
 
 def _is_too_dear(wake: Wake, size: Size) -> bool:
     """Beginning again loses the cache, which pays only if a third of the prompt is history."""
-    if size.likely <= _window(wake):
+    if size.likely <= min(wake.window, _LEAST_DEAR_TOKENS) or size.likely <= _window(wake):
         return False
     entries = wake.session.entries
     start = max((i for i, entry in enumerate(entries) if type(entry) is Compacted), default=0)
