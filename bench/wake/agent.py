@@ -2,14 +2,17 @@
 
 import os
 
-from bench.wake.model import script
+from bench.wake.model import NoOp, script
 from bench.wake.workload import TOOL_RESULT
 from reveil import Agent
 from reveil.testing import FunctionModel
 
+_MODELS = {"none": NoOp(), "function": FunctionModel(script), "sdk": "claude-sonnet-5-6"}
+_KIND = "sdk" if "ANTHROPIC_BASE_URL" in os.environ else os.environ.get("WAKE_MODEL", "none")
+
 agent = Agent(
     name="wake",
-    model="claude-sonnet-5-6" if "ANTHROPIC_BASE_URL" in os.environ else FunctionModel(script),
+    model=_MODELS[_KIND],
     instructions="Look it up, then answer.",
     max_batch=1,
 )

@@ -34,7 +34,8 @@ class Pipeline:
     """Sends calls in order, and again if they may have been lost.
 
     Args:
-        client: Its own, so that its connection is the only one that a failure closes.
+        client: It makes the connection and reads the replies. Its pool and its own pipelines are
+            not used: they would double the cost of a round trip.
         reroute: For a node of a cluster. Called after a failure, to take away the calls that now
             belong to another node.
     """
@@ -49,6 +50,7 @@ class Pipeline:
         self.calls: list[Call] = []
         """The calls that have no answer yet, oldest first."""
         self._client = client
+        self._connection = client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
         self._timeout = timeout
         self._patience = patience
         self._reroute = reroute
@@ -67,7 +69,7 @@ class Pipeline:
             self._sender.cancel()
             await asyncio.wait([self._sender])
         with suppress(*LOST):
-            await self._client.aclose()
+            await self._connection.disconnect()
 
     async def _send_all(self) -> None:
         outage = None
@@ -82,6 +84,7 @@ class Pipeline:
                             await self._reroute(self)
                         continue
                 except Exception as fault:
+                    await self._connection.disconnect(nowait=True)  # replies may be left unread
                     for _, _, future, _ in batch:
                         if not future.done():
                             future.set_exception(fault)
@@ -107,7 +110,7 @@ class Pipeline:
             # The address may lead to another server by now, which knows none of the scripts.
             self._loaded = {None}
             with suppress(*LOST):
-                await self._client.connection_pool.disconnect()
+                await self._connection.disconnect(nowait=True)
         return error
 
     async def _exchange(self, calls: list[Call], *after: tuple[Any, ...]) -> list[Any]:
@@ -116,13 +119,15 @@ class Pipeline:
             # Ahead of its use: a call that was refused for want of it would lose its turn.
             if script not in self._loaded:
                 await self._load(script)
-        pipeline = self._client.pipeline(transaction=False)
-        for command, _, _ in commands:
-            pipeline.execute_command(*command)
+        packed = self._connection.pack_commands([command for command, _, _ in commands])
+        await self._connection.send_packed_command(packed, check_health=False)
         replies: list[Any] = []
-        found = await pipeline.execute(raise_on_error=False)
-        for (_, script, count), reply in zip(commands, found, strict=True):
-            replies += reply if script and not isinstance(reply, Exception) else [reply] * count
+        for command, script, count in commands:
+            try:
+                reply = await self._client.parse_response(self._connection, command[0])
+                replies += reply if script else [reply]
+            except exceptions.ResponseError as refusal:
+                replies += [refusal] * count
         return replies
 
     def _commands(self, calls: list[Call]) -> Iterator[tuple[tuple[Any, ...], Script | None, int]]:
@@ -141,7 +146,8 @@ class Pipeline:
 
     async def _load(self, script: Script | None) -> None:
         assert script
-        await self._client.script_load(script.source)
+        await self._connection.send_command("SCRIPT", "LOAD", script.source)
+        await self._connection.read_response()
         self._loaded.add(script)
 
 
