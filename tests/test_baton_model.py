@@ -131,7 +131,9 @@ async def test_no_interleaving_strands_an_event_and_the_script_claims_as_the_mod
         fields = {n: v if n == "aside" else f"{v}:{v}" for n, v in stored._asdict().items() if v}
         await broker.redis.call("DEL", keys.inbox)
         await broker.redis.call("HSET", keys.inbox, "claims", 0, *sum(fields.items(), ()))
-        held = await inbox.claim(broker, keys, SimpleNamespace(position=Position(at, at)), "w", "")
+        held = await inbox.claim(
+            broker, keys, [SimpleNamespace(position=Position(at, at))], "w", ""
+        )
         after = await broker.redis.call("HMGET", keys.inbox, *Stored._fields)
         found = Stored(*(int((value or b"0").split(b":")[0]) for value in after))
         assert (found, held is not None) == claim(stored, at), (stored, at)

@@ -34,7 +34,7 @@ async def claim(
     *,
     is_own: bool = False,
 ) -> "Inbox | None":
-    """The inbox, if the last of these deliveries is its baton. None if it needs no holder, or has one.
+    """The inbox, if the last delivery is its baton. None if it needs no holder, or has one.
 
     `is_own` says that the runtime published the event. An erased user's raises `ErasedError`.
     """
