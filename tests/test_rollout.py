@@ -16,7 +16,6 @@ from reveil import (
     ConflictError,
     Context,
     InvalidInputError,
-    Nats,
     NotFoundError,
     Schedule,
     Stage,
@@ -26,7 +25,7 @@ from reveil import (
 )
 from reveil.broker.inboxes import shadows
 from reveil.broker.servers.redis import Redis
-from reveil.channels import Channel
+from reveil.channels import Channel, Nats
 from reveil.config.rollout import Rollout
 from reveil.runtime import ALL_ROLES
 from reveil.testing import call, last_text, say
