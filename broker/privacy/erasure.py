@@ -13,7 +13,7 @@ from reveil.broker.memories import memory
 from reveil.broker.privacy import mentions, tombstones, traces
 from reveil.broker.queues import outbox, timers
 from reveil.broker.secrets import credentials
-from reveil.broker.servers.nats import Position
+from reveil.broker.servers.nats import Position, Stored
 from reveil.broker.state import links
 from reveil.broker.state.definitions import Definitions
 from reveil.broker.storage import litter, workspaces
@@ -47,8 +47,9 @@ async def erase(broker: Broker, user: str) -> Erased:
     await mentions.erase(broker, keys, channels)
     count += await _delete(broker, [keys.approvers])
     events = await _erase_events(broker, user, first)
-    messages = await _erase_subject(broker, names.outbox_stream, names.everything_out(user))
-    actions = await _erase_subject(broker, names.audit_stream, names.audit(user))
+    messages = await _remove(broker, names.outbox_stream, traces.sent(broker, user))
+    audit = traces.read(broker, names.audit_stream, names.audit(user))
+    actions = await _remove(broker, names.audit_stream, audit)
     await broker.objects.erase(user)
     events += await _erase_events(broker, user, await tombstones.mark(broker, keys, closed=False))
     return Erased(count, events, messages, actions)
@@ -123,9 +124,9 @@ async def _erase_events(broker: Broker, user: str, mark: Position) -> int:
     return count
 
 
-async def _erase_subject(broker: Broker, stream: str, subject: str) -> int:
+async def _remove(broker: Broker, stream: str, messages: AsyncIterator[Stored]) -> int:
     count = 0
-    async for stored in traces.read(broker, stream, subject):
+    async for stored in messages:
         await traces.remove(broker, stream, stored.seq)
         count += 1
     return count

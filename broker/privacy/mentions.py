@@ -67,7 +67,7 @@ async def _erase_sent(broker: Broker, theirs: UserKeys, user: str) -> None:
         if body and _is_about(body, user):
             await dead.discard(broker, letter)
     stream = broker.subjects.outbox_stream
-    async for stored in traces.read(broker, stream, broker.subjects.everything_out(theirs.user)):
+    async for stored in traces.sent(broker, theirs.user):
         if _is_about(stored.data, user):
             await traces.remove(broker, stream, stored.seq)
 
