@@ -10,19 +10,20 @@ import time
 from collections.abc import Sequence
 
 from reveil.broker.broker import Broker
+from reveil.broker.keys import SHARDS
 from reveil.broker.queues import timers
 from reveil.broker.queues.due import DueItem
 
 # The most pointers that can stand in the stream before a person's message.
 _WINDOW = 128
-_LEAST = 8
+_LEAST = 12
 _STEP = 4
 # How much longer than at its best a batch may take, before the next is made smaller.
 _SLACK = 0.012
 # A pointer waits while its inbox is at work, which must not hold up the others.
 _PATIENCE = 0.1
 _WATCHED = 3
-_LOOK = 0.002
+_LOOK = 0.004
 
 
 class Pacer:
@@ -42,6 +43,11 @@ class Pacer:
         self._published_at = time.monotonic()
         self._watched = items[-_WATCHED:] if len(items) > self._size // 2 else ()
 
+    @property
+    def shards(self) -> int:
+        """How many shards to ask. In a wave one fills a batch, and the shards take turns."""
+        return 1 if self._watched else SHARDS
+
     async def room(self) -> int:
         """The size of the next batch, once it may go."""
         if time.monotonic() - self._published_at > _PATIENCE:
@@ -57,13 +63,15 @@ class Pacer:
     async def _until_taken(self) -> float:
         while (took := time.monotonic() - self._published_at) < _PATIENCE:
             await asyncio.sleep(_LOOK)
-            if not all(await asyncio.gather(*map(self._is_leased, self._watched))):
+            if await self._any_taken():
                 return time.monotonic() - self._published_at
         return took
 
-    async def _is_leased(self, item: DueItem) -> bool:
-        until = await self._broker.redis.call("ZSCORE", item.shard.due(timers.QUEUE), item.member)
-        return bool(until and float(until) % 1)  # only a lease ends on a half millisecond
+    async def _any_taken(self) -> bool:
+        shard = self._watched[-1].shard
+        members = (item.member for item in self._watched if item.shard is shard)
+        scores = await self._broker.redis.call("ZMSCORE", shard.due(timers.QUEUE), *members)
+        return not all(at and float(at) % 1 for at in scores)  # a lease ends on a half millisecond
 
     async def _room_in_stream(self) -> int:
         """With no free slot, or no worker at all, nothing is delivered."""

@@ -20,10 +20,11 @@ _LEAD_MS = 2_500
 async def measure(trial: Trial) -> Figures:
     users = population.names("u", trial.scaled(100_000))
     writers = population.names("w", trial.scaled(15_000))
+    people = population.names("p", 20_000)
     async with staged(trial, AGENT_FILE, TWO_WORKERS) as stage:
         noon = await population.move_to_noon(stage.client.broker)
         await _register(stage, users, "UTC")
-        await _register(stage, writers, "Etc/GMT+2")  # whose morning comes after the trial
+        await _register(stage, writers + people, "Etc/GMT+2")  # their morning comes after the trial
         await population.until_log_is_rewritten(stage)
 
         # Moved now, or the writers' sessions would be found idle and close amid the wave.
@@ -39,13 +40,13 @@ async def measure(trial: Trial) -> Figures:
         await asyncio.sleep(_LEAD_MS / 1000)
         due, published, idle = time.time(), {}, _cpu_ms(trial)
         async with trial.profiled("worker"):
-            people = asyncio.create_task(_write_meanwhile(stage, published))
+            writing = asyncio.create_task(_write_meanwhile(stage, people, published))
 
             async def fired() -> int:
                 return (await stage.out() - first) // 2 - len(published)
 
             await trial.processes.until("the wave", fired, len(users))
-            people.cancel()
+            writing.cancel()
             cpu = (_cpu_ms(trial) - idle) / (len(users) + len(published))
         await population.until_quiet(stage.client.broker)
         sent = await stage.replies([*users, *published], ANSWER, first)
@@ -75,9 +76,9 @@ async def _register(stage: Stage, users: list[str], zone: str) -> None:
     await population.copy_user(broker, users[0], users[1:])
 
 
-async def _write_meanwhile(stage: Stage, published: dict[str, float]) -> None:
-    while True:
-        published[person := f"person{len(published)}"] = time.time()
+async def _write_meanwhile(stage: Stage, people: list[str], published: dict[str, float]) -> None:
+    for person in people:
+        published[person] = time.time()
         await asyncio.shield(stage.client.publish(person, {"kind": "message", "text": QUESTION}))
         await asyncio.sleep(1 / _RATE)
 
