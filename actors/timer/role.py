@@ -44,7 +44,7 @@ class _Timer:
 
     async def publish_due(self) -> None:
         await self.queue.wait()
-        items = await self.queue.claim(await self._pacer.room())
+        items = await self.queue.claim(await self._pacer.room(), self._pacer.shards)
         await asyncio.gather(*map(self._publish, items))
         self._pacer.published(items)
 

@@ -184,6 +184,10 @@ class Inbox:
         """Whether work already done is still to be stored."""
         return bool(self._settled)
 
+    def has_staged(self, key: str) -> bool:
+        """Whether a write to this key is still to be stored."""
+        return any(write[1] == key for write in (*self._settled, *self._writes))
+
     def after_commit(self, callback: Callable[[], object]) -> None:
         """Call back once what is staged is stored, and not if it is dropped."""
         self._then_call.append(callback)

@@ -73,11 +73,11 @@ class DueQueue:
                 async with asyncio.timeout(seconds + 0.001):
                     await self._bell.wait()
 
-    async def claim(self, room: int) -> list[DueItem]:
-        """Lease up to `room` due items, from the shards that have waited longest."""
+    async def claim(self, room: int, most_shards: int = SHARDS) -> list[DueItem]:
+        """Lease up to `room` due items, from those shards that have waited longest."""
         now, ask_at = time.monotonic(), self._ask_at
         numbers = sorted((n for n in range(SHARDS) if ask_at[n] <= now), key=ask_at.__getitem__)
-        shards = [self._broker.keys.shards[number] for number in numbers[:room]]
+        shards = [self._broker.keys.shards[number] for number in numbers[: min(room, most_shards)]]
         beat = self._broker.settings.beat_seconds
         calls = []
         for shard in shards:
