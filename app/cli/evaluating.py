@@ -1,15 +1,13 @@
 """Commands that test an agent on cases."""
 
-import signal
 import sys
-from collections.abc import Awaitable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from reveil.cli.operating import AgentName, Flag, User
-from reveil.cli.terminal import plain, show
+from reveil.cli.options import AgentName, Flag, User
+from reveil.cli.terminal import counted, plain, show
 from reveil.config.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -58,6 +56,7 @@ def eval(
     import uvloop
 
     from reveil.cli.printing import remark
+    from reveil.cli.signals import until_stopped
     from reveil.evals import Results, Trial, evaluate, load_cases, reports
     from reveil.evals.loading import check_fit
     from reveil.loader import load_agent
@@ -73,7 +72,7 @@ def eval(
     if check:
         for each in chosen:
             check_fit(each, definition)
-        return show(f"{len(chosen)} case{'s' * (len(chosen) != 1)} fit {definition.name}.")
+        return show(f"{counted(len(chosen), 'case')} fit {definition.name}.")
     numbers = itertools.count(1)
 
     def report(trial: Trial, total: int) -> None:
@@ -100,30 +99,18 @@ def eval(
     sys.exit(uvloop.run(until_stopped(work())))
 
 
-async def case(run: str, /, *, user: User = None, agent: AgentName = None) -> None:
+def case(run: str, /, *, user: User = None, agent: AgentName = None) -> None:
     """Print a real run as a case for `reveil eval`.
 
     Args:
         run: The run's id, from `reveil get runs`.
         user: Its user, with which it is found sooner.
     """
-    from reveil.client import connect
+    from reveil.cli.connecting import run_with_client
     from reveil.evals.recording import case_of
 
-    async with connect(agent) as client:
-        text = await case_of(client, run, user)
+    text = run_with_client(agent, lambda client: case_of(client, run, user))
     print(plain(text) if sys.stdout.isatty() else text, end="")
-
-
-async def until_stopped(work: Awaitable[int]) -> int:
-    """A signal cancels the work, so that its servers are stopped and their folder is removed."""
-    import asyncio
-
-    task = asyncio.ensure_future(work)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    await asyncio.wait([task])
-    return 128 + signal.SIGINT if task.cancelled() else task.result()
 
 
 def _show(results: "Results", saved: "Results | None") -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from reveil.cli.operating import AgentName, Flag, Output, User
+from reveil.cli.options import AgentName, Flag, Output, User
 from reveil.config.errors import InvalidInputError
 
 With = Annotated[str | None, Parameter(name="--with")]

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import uvloop
 
 from reveil.cli import printing
-from reveil.cli.evaluating import until_stopped
+from reveil.cli.connecting import run_with_client
+from reveil.cli.signals import until_stopped
 from reveil.cli.terminal import show
 from reveil.client import connect
 from reveil.config.agent import Agent
@@ -40,18 +41,14 @@ class Options(NamedTuple):
 
 def show_run(agent: str | None, run: str, user: str | None, step: int | None, json: bool) -> None:
     """Print a run's scenes, or the prompt of one of its steps."""
-
-    async def work() -> None:
-        async with connect(agent) as client:
-            if step is not None:
-                return printing.as_json(await client.prompts.get(run, step, user=user))
-            played = await play_back(client, run, user=user)
-        if json:
-            return printing.as_json(played)
-        show(f"Run {played.id} of {played.user}, {_time(played.began)}\n")
-        return _scenes(played.scenes)
-
-    uvloop.run(work())
+    if step is not None:
+        prompt = run_with_client(agent, lambda client: client.prompts.get(run, step, user=user))
+        return printing.as_json(prompt)
+    played = run_with_client(agent, lambda client: play_back(client, run, user=user))
+    if json:
+        return printing.as_json(played)
+    show(f"Run {played.id} of {played.user}, {_time(played.began)}\n")
+    return _scenes(played.scenes)
 
 
 def replay_user(options: Options, user: str, since: str, until: str | None, all: bool) -> None:

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from reveil.actors.agent.run import Run
-from reveil.broker.memories.memory import time_of
 from reveil.broker.queues import timers
 from reveil.config.money import NANOS
+from reveil.config.names import time_of
 from reveil.config.outbound import SUCCESSES, Outbound, OutboundMessage, RunEnded
 from reveil.config.records import Fired, is_kept
 from reveil.operations.pages import moment
