@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from damage import Listener, tell
-from support import keys_of
+from support import keys_of, until
 
 from reveil.broker.inboxes.inbox import claim
 from reveil.broker.servers.nats import Nats, Position
@@ -53,6 +53,16 @@ async def test_claims_from_before_a_rewind_count_for_nothing(bed):
     assert await floor_after_claim(bed, 2, micros=2000) == 0
     assert await floor_after_claim(bed, 1, micros=2000) == 0
     assert await floor_after_claim(bed, 5, micros=2000) == 3
+
+
+async def test_late_claim_of_a_lost_event_hides_no_event_that_has_its_number(bed):
+    """A power cut took event 1 from the stream, while its claim still waited for Redis."""
+    ear = Listener()
+    await bed.start(ear.agent)
+    await floor_after_claim(bed, 1)
+    await tell(bed, "ada", "a")
+    await until(lambda: ear.heard)
+    assert ear.heard == {"ada": ["a"]}
 
 
 async def test_event_whose_predecessors_are_claimed_is_not_read_again(bed, monkeypatch):

@@ -19,7 +19,8 @@ local function note_claimed(keys, sequences, time, floor, rewound)
     redis.call('ZREMRANGEBYSCORE', ahead, 0, floor)
     to = floor
   end
-  local before = to
+  -- Never past its own event: that number may have been noted for one that the stream then lost.
+  local before = math.max(floor, math.min(to, sequences[1] - 1))
   for _, sequence in ipairs(sequences) do
     if sequence == to + 1 then
       to = sequence
