@@ -23,12 +23,14 @@ async def offered(wake: Wake) -> dict[str, Schedule]:
 
 async def fire(wake: Wake, key: str) -> tuple[Fired | None, Change]:
     """The occurrence that a pointer stands for, if it still does, and the change that ends it."""
-    await wake.inbox.commit()
+    if wake.inbox.has_staged(wake.keys.timers):  # such as a cancel, which the read must see
+        await wake.inbox.commit()
     keys, now = wake.keys, wake.inbox.now()
     timer = await timers.get(wake.broker.redis, keys, key)
-    if timer is None or timer.thread != wake.thread:
-        return None, Change()
+    # Even with no timer: the pointer's silencing may be staged, and must not hit a new one.
     guard = timers.still(keys, key, timer)
+    if timer is None or timer.thread != wake.thread:
+        return None, guard
     if timer.due > now:  # it was set again, and taking the old pointer silenced the new time
         return None, guard + timers.arm(keys, key, timer)
     is_declared = key.startswith(timers.SCHEDULE)
