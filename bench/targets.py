@@ -39,6 +39,13 @@ TARGETS = (
     Target("50 kB session: worker CPU ms a run", "session/50-kB/worker CPU ms a run", "≤", 2.5),
     # "Does not grow", with room for the noise of a difference between two measurements.
     Target(
+        "50 kB session: Redis bytes a step",
+        "session/50-kB/Redis bytes moved a step",
+        "≤",
+        1.2,
+        "5-kB",
+    ),
+    Target(
         "50 kB session: Redis µs a step", "session/50-kB/Redis script µs a step", "≤", 1.2, "5-kB"
     ),
     Target("slow model: runs at once", "waiting/reveil/runs waiting at once", "≥", 5_000),

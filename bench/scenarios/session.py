@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from bench.harness.report import medians_of
 from bench.harness.stage import Stage, scripted, staged
 from bench.harness.trials import Figures, System, Trial
 from bench.sleepers import AGENT_FILE, population
@@ -33,7 +34,7 @@ class _Model:
 
 async def measure(trial: Trial, size: int) -> Figures:
     """The runs that are measured have sessions of about this size, made by earlier runs."""
-    script, users = _Model(), population.names("u", trial.scaled(100))
+    script, users = _Model(), population.names("u", trial.scaled(200))
     async with scripted(script) as env, staged(trial, AGENT_FILE, [()], env) as stage:
         await population.move_to_noon(stage.client.broker)
         await _each_runs(stage, users)
@@ -45,8 +46,8 @@ async def measure(trial: Trial, size: int) -> Figures:
                 costs.append(await _each_runs(stage, users))
                 sizes.append(script.session_bytes)
         script.extra = _EXTRA_CALLS
-        longer = await _each_runs(stage, users)
-    run = {name: sum(cost[name] for cost in costs) / _RUNS for name in longer}
+        longer_costs = [await _each_runs(stage, users) for _ in range(_RUNS // 2)]
+    run, longer = medians_of({"usual": costs, "longer": longer_costs}).values()
     step = {name: (longer[name] - run[name]) / (2 * _EXTRA_CALLS) for name in longer}
     return {
         "session kB": sum(sizes) / _RUNS / 1000,

@@ -1,7 +1,7 @@
 """workers: two against one, when each is full of runs that wait for the model."""
 
 import asyncio
-import time
+import random
 from functools import partial
 from typing import Any
 
@@ -13,11 +13,12 @@ from bench.wake.workload import ANSWER, QUESTION
 
 # With the default 5,000 and this model, two cores would be the limit long before the slots were.
 _SLOTS = 100
-_MODEL_SECONDS = 0.5
+# Calls of one length would all end together, which no real model does.
+_MODEL_SECONDS = (0.25, 0.75)
 
 
 async def _script(request: dict[str, Any]) -> dict[str, Any]:
-    await asyncio.sleep(_MODEL_SECONDS)
+    await asyncio.sleep(random.uniform(*_MODEL_SECONDS))
     return await model.script(request)
 
 
@@ -28,11 +29,11 @@ async def measure(trial: Trial, workers: int) -> Figures:
         staged(trial, AGENT_FILE, [()] * workers, env | slots) as stage,
     ):
         await population.move_to_noon(stage.client.broker)
-        began = time.time()
         await stage.write(users, QUESTION)
         await stage.until_out(2 * len(users))
-        sent = await stage.replies(users, ANSWER)
-    return {"runs a second": len(users) / (max(sent.values()) - began)}
+        sent = sorted((await stage.replies(users, ANSWER)).values())
+    steady = sent[len(sent) // 8 : -len(sent) // 8]  # before and after, slots stand empty
+    return {"runs a second": (len(steady) - 1) / (steady[-1] - steady[0])}
 
 
 SYSTEMS = (System("one", partial(measure, workers=1)), System("two", partial(measure, workers=2)))
