@@ -11,8 +11,8 @@ from reveil.config.errors import InvalidInputError
 from reveil.config.events import Message, ProfileUpdate
 from reveil.config.names import check_address
 from reveil.config.outbound import Outcome
+from reveil.documents import checking
 from reveil.evals import times
-from reveil.evals.documents import checking
 from reveil.evals.fixtures import Fixture
 from reveil.evals.isolation import Declared
 from reveil.evals.matching import check_patterns

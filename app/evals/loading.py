@@ -16,8 +16,8 @@ from reveil.config.checks import check_known
 from reveil.config.errors import InvalidInputError, ReveilError
 from reveil.config.signatures import hint_of
 from reveil.config.tools import Tool
+from reveil.documents import read_documents
 from reveil.evals.cases import Case, Check, World
-from reveil.evals.documents import read_documents
 from reveil.evals.fixtures import Fixture
 from reveil.evals.isolation import tools_of
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from reveil.config.errors import InvalidInputError
-from reveil.evals.documents import parse_documents, read_text
+from reveil.documents import parse_documents, read_text
 from reveil.manifests.shapes import Manifest, content
 
 MOST_BYTES = 400_000

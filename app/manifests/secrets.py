@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from reveil.config.errors import ConfigError
-from reveil.evals.documents import WrongValueError
+from reveil.documents import WrongValueError
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _SECRET_NAME = re.compile(

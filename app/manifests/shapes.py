@@ -15,7 +15,7 @@ from reveil.config.models import Models, ServerTool
 from reveil.config.money import Budget, Price, TotalBudget
 from reveil.config.seams import Model
 from reveil.config.tools import Tier
-from reveil.evals.documents import WrongValueError
+from reveil.documents import WrongValueError
 from reveil.manifests.secrets import refuse_secrets
 
 Names = tuple[str, ...]
