@@ -1,15 +1,15 @@
-"""The watch for work that no role is there to do. The dispatcher keeps it, since it can tell."""
+"""The watch for work that no one is there to do. The dispatcher keeps it, since it can tell."""
 
 import asyncio
 
 from reveil.broker.broker import Broker
-from reveil.broker.queues import timers
+from reveil.broker.queues import reviews, timers
 from reveil.broker.state import alarms
 from reveil.config.alarm import Alarm
 
 
 class Watch:
-    """Raises an alarm when timers or events have stood still for too long."""
+    """Raises an alarm when timers, events or reviews have stood still for too long."""
 
     def __init__(self, broker: Broker, alarm: Alarm) -> None:
         self._broker = broker
@@ -24,6 +24,11 @@ class Watch:
         earliest = await timers.earliest(broker)
         await self._note("timer", earliest if earliest and earliest < now else None, now)
         await self._note("agent", progress.delivered if progress.waiting else None, now)
+        if (
+            waited := now - (await reviews.oldest(broker) or now)
+        ) > self._alarm.late_seconds * 1000:
+            text = f"a user has waited {waited // 60_000} minutes; see `reveil get reviews`"
+            await alarms.sound(broker, self._alarm, "reviews", text)
 
     async def _note(self, role: str, stuck_at: object, now: int) -> None:
         """Measured from when it was first seen, so that a restart after an outage is no alarm."""

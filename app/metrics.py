@@ -96,6 +96,8 @@ async def _state(broker: Broker) -> list[Metric]:
         "timer_overdue_seconds": ("How long the earliest timer has been due.", late.timer),
         "users": ("Users.", agent.users),
         "requests_waiting": ("Requests that wait for an answer.", agent.requests),
+        "reviews_waiting": ("Messages that wait for a reviewer.", agent.reviews),
+        "oldest_review_seconds": ("The age of the oldest of those.", late.review),
         "dead_letters": ("Dead letters.", agent.dead_letters),
         "suspended": ("Whether the agent is suspended.", agent.suspended),
         "spend_today_usd": ("What the runs that ended on this UTC day cost.", agent.usd_today),

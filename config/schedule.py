@@ -69,7 +69,8 @@ class Declaration(Struct, frozen=True):
         prefix: That of a stored version's sessions.
         changed: The last revision that changed anyone's schedules.
         rollout: None until a stored version is first put in force.
-        versions: The declarations of the workers' own definition and of the rollout's versions.
+        versions: The declarations of the workers' own definition and of the rollout's versions,
+            the earlier ones too, so that a rollback needs no worker.
     """
 
     schedules: tuple[Schedule, ...] = ()
@@ -101,7 +102,8 @@ class Declaration(Struct, frozen=True):
     ) -> "Declaration":
         """With a rollout, and with what is now known of some versions; itself if nothing is new."""
         every = {BASE: Declaration(), **self.versions, **known}
-        versions = {name: every[name] for name in (BASE, *(rollout.versions if rollout else ()))}
+        kept = (BASE, *rollout.earlier, *rollout.versions) if rollout else (BASE,)
+        versions = {name: every[name] for name in kept}
         if (rollout, versions) == (self.rollout, self.versions):
             return self
         stable, since = versions[rollout.stable if rollout else BASE], max(now, self.since + 1)

@@ -9,7 +9,7 @@ from gateways import caller
 from prometheus_client.parser import text_string_to_metric_families
 from support import Gate, in_turn, make_agent, publish_raw, write
 
-from reveil import Schedule, metrics
+from reveil import Schedule, Stage, metrics
 from reveil.local import free_port
 from reveil.testing import ApiError, Testbed, call, say
 from reveil.testing.testbed import throwaway_servers
@@ -75,6 +75,12 @@ async def test_each_metric_of_the_alerts_moves_when_its_condition_holds(bed, mod
     after = await scrape(bed, url)
     assert after("oldest_waiting_event_seconds") == after("timer_overdue_seconds") == 0
     assert after("servers_up") == 1  # the next test takes the servers away
+    await bed.client.rollout.apply("extends: agent.py", Stage(fraction=1))
+    model.script = lambda request: say("Held.")
+    await write(bed, "cy", "hi")
+    await bed.settle()
+    await bed.advance(minutes=16)
+    await moves(url, "oldest_review_seconds", 960)
     named = set(re.findall(r"reveil_\w+", RULES.read_text())) - {"reveil_namespace"}
     assert named == moved | {"reveil_servers_up"}
 

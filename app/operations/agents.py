@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from reveil.broker.broker import Broker, Progress
-from reveil.broker.inboxes import suspension
+from reveil.broker.inboxes import shadows, suspension
 from reveil.broker.queues import reviews
 from reveil.broker.servers.nats import JetStreamError
 from reveil.broker.state import attention, ledger
@@ -110,12 +110,14 @@ class AgentOperations:
 
     async def suspend(self) -> AgentInfo:
         """Stop every run after the step that it is in. Events wait."""
-        await suspension.suspend_agent(self._broker)
+        for broker in await shadows.with_live(self._broker):
+            await suspension.suspend_agent(broker)
         return await self.get()
 
     async def resume(self) -> AgentInfo:
         """Carry on. Users who were suspended on their own stay so."""
-        await suspension.resume_agent(self._broker)
+        for broker in await shadows.with_live(self._broker):
+            await suspension.resume_agent(broker)
         return await self.get()
 
     async def _progress(self) -> Progress:

@@ -12,7 +12,7 @@ from reveil.broker.inboxes import shadows
 from reveil.broker.queues import reviews
 from reveil.broker.state import versions
 from reveil.broker.state.definitions import Definitions
-from reveil.broker.state.versions import Question
+from reveil.broker.state.versions import Question, Verdict
 from reveil.config.errors import ConfigError, ConflictError, InvalidInputError
 from reveil.config.rollout import BASE, Rollout, Stage
 from reveil.config.schedule import Declaration
@@ -132,7 +132,12 @@ class Rollouts:
         """End the trial. If there is none, give everyone the version that they had before."""
         before = await self._current()
         version = before.rolled_back().stable
-        known = {} if before.candidate else await self._ready(version, _ROLLBACK_SECONDS)
+        known = {}
+        if not before.candidate and version != BASE:
+            # If none answers, the version may be what stopped them: its last schedules serve.
+            verdicts = await self._unrefused(Question(version), _ROLLBACK_SECONDS)
+            if fresh := [each.declaration for each in verdicts if each.declaration]:
+                known[version] = fresh[-1]
         return await self._step(before, known, Rollout.rolled_back)
 
     async def _current(self) -> Rollout:
@@ -143,25 +148,24 @@ class Rollouts:
             raise InvalidInputError("no version is on trial; name one of `reveil get versions`")
         return (await Versions(self._broker).get(version)).version
 
-    async def _ready(self, version: str, hurry: float = 0) -> dict[str, Declaration]:
+    async def _ready(self, version: str) -> dict[str, Declaration]:
         """Have every worker load a version, and return its schedules."""
-        if version == BASE:
-            return {}
-        return {version: (await self._ask(Question(version), hurry))[-1]}
+        return {} if version == BASE else {version: (await self._ask(Question(version)))[-1]}
 
-    async def _ask(self, question: Question, hurry: float = 0) -> list[Declaration]:
-        verdicts = await versions.ask(self._broker, question, hurry or _ANSWER_SECONDS)
-        found = [each.declaration for each in verdicts if each.declaration]
-        way_out = "; `reveil promote base` needs no worker" * bool(hurry)
+    async def _ask(self, question: Question) -> list[Declaration]:
+        verdicts = await self._unrefused(question, _ANSWER_SECONDS)
+        if silent := [each.worker for each in verdicts if not each.declaration]:
+            raise ConfigError(f"the worker {silent[0]} has not answered; try again")
+        if not verdicts:
+            raise ConfigError("no agent worker is running, so none can check the version")
+        return [each.declaration for each in verdicts if each.declaration]
+
+    async def _unrefused(self, question: Question, seconds: float) -> list[Verdict]:
+        verdicts = await versions.ask(self._broker, question, seconds)
         if refused := [each for each in verdicts if each.refusal]:
             who = f"{len(refused)} of {len(verdicts)} workers, such as {refused[0].worker}"
-            raise ConfigError(f"{refused[0].refusal} (refused by {who}){way_out}")
-        silent = [each.worker for each in verdicts if not each.declaration]
-        if silent and not (hurry and found):
-            raise ConfigError(f"the worker {silent[0]} has not answered; try again{way_out}")
-        if not found:
-            raise ConfigError(f"no agent worker is running, so none can check the version{way_out}")
-        return found
+            raise ConfigError(f"{refused[0].refusal} (refused by {who})")
+        return verdicts
 
     async def _step(
         self, before: Rollout, known: dict[str, Declaration], step: Callable[[Rollout], Rollout]

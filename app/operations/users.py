@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from reveil.broker.broker import Broker
-from reveil.broker.inboxes import suspension
+from reveil.broker.inboxes import shadows, suspension
 from reveil.broker.keys import UserKeys
 from reveil.broker.state.definitions import Definitions
 from reveil.broker.watching import indexes, views
@@ -103,12 +103,16 @@ class Users:
 
     async def suspend(self, user: str) -> UserDetail:
         """Stop the user's runs after the step that each is in. Events wait."""
-        await suspension.suspend_user(self._broker, await known(self._broker, user))
+        address = (await known(self._broker, user)).address
+        for broker in await shadows.with_live(self._broker):
+            await suspension.suspend_user(broker, broker.keys.of(address))
         return await self.get(user)
 
     async def resume(self, user: str) -> UserDetail:
         """Carry on with the user's work, unless the agent is suspended."""
-        await suspension.resume_user(self._broker, await known(self._broker, user))
+        address = (await known(self._broker, user)).address
+        for broker in await shadows.with_live(self._broker):
+            await suspension.resume_user(broker, broker.keys.of(address))
         return await self.get(user)
 
     async def _zone_and_time(self) -> tuple[str, int]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from reveil.broker.backup.copies import Holdings
 from reveil.broker.broker import Broker, Servers
 from reveil.broker.change import Change, dump, unchanged
+from reveil.broker.inboxes import suspension
 from reveil.broker.keys import agents_key
 from reveil.broker.memories import memory
 from reveil.broker.privacy import erasure
@@ -45,9 +46,16 @@ def broker_of(live: Broker, version: str) -> Broker:
 
 async def begin(live: Broker, version: str) -> None:
     """Have a shadow fed from the next event on."""
-    await broker_of(live, version).set_up(update=False)
+    await (shadow := broker_of(live, version)).set_up(update=False)
     last = await live.nats.last_sequence(live.subjects.inbox_stream)
     await live.redis.call("HSET", live.keys.shadows, version, dump(_Shadow(last)))
+    if await suspension.is_agent_suspended(live):
+        await suspension.suspend_agent(shadow)
+
+
+async def with_live(live: Broker) -> list[Broker]:
+    """All that a suspension must stop: a shadow spends money, and reads with users' credentials."""
+    return [live, *(await listed(live)).values()]
 
 
 async def listed(live: Broker) -> dict[str, Broker]:
@@ -146,6 +154,8 @@ async def _introduce(live: Broker, shadow: Broker, user: str, at: int) -> None:
         latest = max(file.revision for file in files.values())
         change += memory.revise(keys, "", latest, await shadow.now())
     await shadow.transact(change + unchanged(keys.state, "profile", ""))
+    if await live.redis.call("HEXISTS", source.state, suspension.FIELD):
+        await suspension.suspend_user(shadow, keys)
 
 
 async def _wipe(shadow: Broker) -> None:

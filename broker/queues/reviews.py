@@ -94,5 +94,11 @@ async def count(broker: Broker) -> int:
     return sum([await call for call in calls])
 
 
+async def oldest(broker: Broker) -> int | None:
+    """Since when the message has waited that has waited longest."""
+    calls = [broker.redis.call("ZRANGE", s.reviews, 0, 0, "WITHSCORES") for s in broker.keys.shards]
+    return min([int(head[0][1]) for call in calls if (head := await call)], default=None)
+
+
 def _member(message: Sendable) -> str:
     return f"{message.user} {message.id}"

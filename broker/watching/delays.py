@@ -4,7 +4,7 @@ import asyncio
 from typing import NamedTuple
 
 from reveil.broker.broker import Broker
-from reveil.broker.queues import timers
+from reveil.broker.queues import reviews, timers
 
 
 class Delays(NamedTuple):
@@ -14,12 +14,14 @@ class Delays(NamedTuple):
         waiting: The age of the oldest event that no worker has been given.
         held: The age of the oldest that a worker has been given and has not finished with.
         timer: How long the earliest timer has been due with no timer role to take it.
+        review: The age of the oldest message that waits for a reviewer.
         alarms: What the alarms that are still in their quiet time are about.
     """
 
     waiting: float
     held: float
     timer: float
+    review: float
     alarms: list[str]
 
 
@@ -33,6 +35,7 @@ async def measure(broker: Broker, now: int) -> Delays:
         await age_after(broker, progress.delivered, now) if progress.waiting else 0,
         await age_after(broker, progress.floor, now) if progress.held else 0,
         max(0, now - (due or now)) / 1000,
+        max(0, now - (await reviews.oldest(broker) or now)) / 1000,
         sorted({about for each in raised for about, until in each.items() if until > now}),
     )
 

@@ -29,6 +29,12 @@ groups:
         annotations:
           summary: "{{ $labels.agent }}: see `reveil get dead-letters`."
 
+      - alert: ReveilReviewsWait
+        expr: max by (reveil_namespace, agent) (reveil_oldest_review_seconds) > 900
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.agent }}: users wait for a reviewer. See `reveil get reviews`."
+
       - alert: ReveilSpend
         expr: max by (reveil_namespace, agent) (reveil_spend_today_usd) > 100  # set your own
         labels: { severity: warning }

@@ -10,6 +10,7 @@ tests:
       - { series: 'reveil_alarm{agent="a",about="schedule brief"}', values: _x11 1x30 }
       - { series: 'reveil_alarm{agent="a",about="channel slack"}', values: 1x40 }
       - { series: 'reveil_dead_letters{agent="a"}', values: 0x10 1x30 }
+      - { series: 'reveil_oldest_review_seconds{agent="a"}', values: 0+60x40 }
       - { series: 'reveil_spend_today_usd{agent="a",pod="1"}', values: 60x10 120x30 }
       - { series: 'reveil_spend_today_usd{agent="a",pod="2"}', values: 60x10 120x30 }
       - { series: 'reveil_model_call_seconds_count{agent="a",model="m",result="ok"}', values: 0+9x10 90x30 }
@@ -25,6 +26,7 @@ tests:
           - { labels: '{alertname="ReveilTimersOverdue"}', value: 1 }
           - { labels: '{alertname="ReveilScheduleDidNotRun"}', value: 1 }
           - { labels: '{alertname="ReveilDeadLetters"}', value: 1 }
+          - { labels: '{alertname="ReveilReviewsWait"}', value: 1 }
           - { labels: '{alertname="ReveilSpend"}', value: 1 }
           - { labels: '{alertname="ReveilModelFails"}', value: 1 }
           - { labels: '{alertname="ReveilServersDown"}', value: 1 }
