@@ -5,8 +5,9 @@ from html import escape
 
 from bench.targets import Verdict
 
-_WIDTH, _ROW, _TOP = 860, 24, 44
-_AXIS, _DOUBLING, _DOUBLINGS = 470, 62, 3
+_WIDTH, _ROW, _TOP = 1000, 24, 44
+_AXIS, _DOUBLING, _DOUBLINGS = 450, 58, 3
+_MEASURED, _WANTED, _WORD = 716, 734, 900
 _COLOURS = {"met": "#1a7f64", "missed": "#c2410c"}
 _GREY = "#6b7280"
 
@@ -21,7 +22,7 @@ def draw(verdicts: list[Verdict]) -> str:
         parts.append(_text(x, _TOP - 10, f"{2 ** abs(step)}x" if step else "target", "middle"))
     parts.append(_text(_AXIS - 2 * _DOUBLING, 16, "worse", "middle", _COLOURS["missed"]))
     parts.append(_text(_AXIS + 2 * _DOUBLING, 16, "better", "middle", _COLOURS["met"]))
-    parts += [_text(730, _TOP - 10, "measured"), _text(800, _TOP - 10, "wanted")]
+    parts += [_text(_MEASURED, _TOP - 10, "measured"), _text(_WANTED, _TOP - 10, "wanted", "start")]
     for number, verdict in enumerate(verdicts):
         y, colour = _TOP + _ROW * number, _COLOURS.get(verdict.word, _GREY)
         if verdict.score is not None:
@@ -32,12 +33,10 @@ def draw(verdicts: list[Verdict]) -> str:
             )
         parts += [
             _text(_AXIS - _DOUBLINGS * _DOUBLING - 12, y + 16, verdict.target.title),
-            _text(730, y + 16, verdict.measured, colour=colour),
-            _text(800, y + 16, verdict.wanted),
-            _text(808, y + 16, verdict.word if verdict.word in _COLOURS else "", "start", colour),
+            _text(_MEASURED, y + 16, verdict.measured, colour=colour),
+            _text(_WANTED, y + 16, f"{verdict.wanted} {verdict.target.baseline_name}", "start"),
+            _text(_WORD, y + 16, verdict.word, "start", colour),
         ]
-        if verdict.word not in _COLOURS:
-            parts.append(_text(_AXIS - 8, y + 16, verdict.word, colour="#111827"))
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {bottom + 12}" '
         f'width="{_WIDTH}" font-family="Helvetica, Arial, sans-serif" font-size="13">\n'

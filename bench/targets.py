@@ -26,6 +26,10 @@ class Target:
     bound: float
     baseline: str = ""
 
+    @property
+    def baseline_name(self) -> str:
+        return self.baseline.rpartition(", ")[2]
+
 
 _RATE, _P50, _P99 = "runs a second", "publish to send, p50 ms", "publish to send, p99 ms"
 _CPU = "CPU ms a run, worker + servers"
@@ -126,11 +130,10 @@ def print_table(verdicts: list[Verdict]) -> None:
     table = Table("", *right, "", box=box.MARKDOWN)
     for verdict in verdicts:
         target, value, base = verdict.target, verdict.value, verdict.base
-        name = target.baseline.rpartition(", ")[2]
         table.add_row(
             target.title,
             "" if value is None else report.number(value),
-            "" if base is None else f"{report.number(base)} ({name})",
+            "" if base is None else f"{report.number(base)} ({target.baseline_name})",
             verdict.measured if target.baseline else "",
             verdict.wanted,
             verdict.word,

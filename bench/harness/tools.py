@@ -40,7 +40,8 @@ def npm_file(pattern: str) -> Path:
 def install_conda(package: str, version: str) -> None:
     """Install from conda-forge, in a folder of its own."""
     script = ROOT / "scripts/conda_install.py"
-    _run("uv", "run", "--script", script, f"{package}=={version}", _CONDA / package)
+    if not any((_CONDA / package).glob(f"conda-meta/{package}-{version}-*.json")):
+        _run("uv", "run", "--script", script, f"{package}=={version}", _CONDA / package)
 
 
 def conda_program(package: str, name: str) -> Path:

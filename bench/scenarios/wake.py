@@ -31,6 +31,7 @@ SYSTEMS = (
     System("reveil", on_reveil.measure),
     System("reveil-synced", synced),
     System("reveil-roles", partial(on_reveil.measure, layout=SEPARATE_ROLES)),
+    System("reveil-function", partial(on_reveil.measure, env={"WAKE_MODEL": "function"}), rounds=1),
     System("reveil-sdk", on_reveil.measure_through_sdk, rounds=1),
 )
 BASELINE = "restate"
