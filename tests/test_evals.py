@@ -8,10 +8,11 @@ from xml.etree import ElementTree
 
 import msgspec
 import pytest
+import yaml
 from processes import finished
 from support import in_turn, make_agent, whole
 
-from reveil import Models, Rule, Service
+from reveil import Models, Rule, Service, ToolError
 from reveil.config.channel import Channel
 from reveil.config.errors import InvalidInputError, PostponeError
 from reveil.config.models import ServerTool
@@ -277,6 +278,19 @@ async def test_a_real_run_becomes_a_case_that_plays_the_same(testbed, play):
     assert "timezone: Asia/Tokyo" in text
     assert (await play(agent, text)).problems == []
     assert sorted(agent.reached) == ["rice", "tea"]
+
+
+async def test_a_case_does_not_give_the_runtimes_refusals_as_a_tools_answers(testbed):
+    agent = shop(lambda _: call("closed"))
+
+    @agent.tool(tier="read")
+    def closed() -> str:
+        raise ToolError("We are closed.")
+
+    client = await testbed.start(agent)
+    real = await client.send("bo", "yes")
+    case = yaml.safe_load(await case_of(client, real.run.id))
+    assert case["tools"] == {"closed": [{"error": "We are closed."}]}
 
 
 async def test_scripts_pass_and_fail_the_assistants_cases(reveil_servers):

@@ -20,6 +20,7 @@ from reveil.evals.fixtures import Call, Fixture
 from reveil.operations import journals
 from reveil.operations.pages import MAX_LIMIT, moment
 from reveil.replay.past import Past
+from reveil.replay.tape import NOT_A_TOOLS
 from reveil.replay.world import Moment, profile_at
 from reveil.testing.replies import result_text
 
@@ -71,6 +72,7 @@ def recorded_fixtures(steps: Sequence[journals.Step]) -> dict[str, list[Fixture]
         for step in steps
         if step.kind == "returned" and not step.fields.get("request")
         if (call := calls.get(step.fields["call"])) and call.name not in _NEVER_STOOD_IN_FOR
+        if not result_text(step.fields["content"][0]).startswith(NOT_A_TOOLS)
     ]
     fixtures = defaultdict(list)
     for number, (call, returned) in enumerate(answered):

@@ -31,7 +31,12 @@ from reveil.replay.stories import Made
 from reveil.replay.world import Note
 
 # How the runtime's own results begin. The judge's and the loop's refusals are made anew.
-_NO_TOOLS = ("Not run: the run ended", "Started job ", "Refused: this very", "Refused: It does not")
+NOT_A_TOOLS = (
+    "Not run: the run ended",
+    "Started job ",
+    "Refused: this very",
+    "Refused: It does not",
+)
 _REFUSED = "Refused: "
 _CUT_OFF = "This call was interrupted, and its outcome is unknown"
 
@@ -55,7 +60,7 @@ class Tape:
         self._used: set[tuple[int, str]] = set()
         for made in sorted((made for story in past.stories for made in story.made), key=_AT):
             call, text = self.canonical(made.call.name, made.call.input), result_of(made.returned)
-            if text.startswith(_NO_TOOLS) and not made.returned.tainted:
+            if text.startswith(NOT_A_TOOLS) and not made.returned.tainted:
                 continue
             if not made.call.approved:
                 self._verdicts[call].append(made)
