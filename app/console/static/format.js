@@ -54,6 +54,15 @@ export function worded({ kind, name, text }) {
     : text || name || "(an attachment)";
 }
 
+const REVIEWS = {
+  waiting: "Not sent yet: waits for review",
+  edited: "Edited by a reviewer",
+  rejected: "Not sent: rejected by a reviewer",
+};
+
+/** What the agent said, with what a reviewer made of it. */
+export const reviewed = ({ text, review }) => (review ? `[${REVIEWS[review]}] ${text}` : text);
+
 /** One word for a POSIX shell. */
 export const quoted = (text) =>
   /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;

@@ -1,6 +1,6 @@
 // A chat as the user. The journal is the record; the feed adds what is being written.
 import { act, signal, url, useFeed, useLive, useSession } from "../api.js";
-import { dated, usd, worded, words } from "../format.js";
+import { dated, reviewed, usd, worded, words } from "../format.js";
 import { Icon } from "../icons.js";
 import { html, useLayoutEffect, useRef, useState } from "../lib.js";
 import { runLink } from "../routes.js";
@@ -13,9 +13,9 @@ const NEAR_END = 60;
 const Bubble = ({ kind, children }) => html`<div class="bubble ${kind}">${children}</div>`;
 
 function Turn({ user, run }) {
-  const line = ({ kind, name, text }) =>
+  const line = ({ kind, name, text, review }) =>
     kind === "message" || kind === "sent"
-      ? html`<${Bubble} kind=${kind === "message" ? "own" : name ? "notice" : "agent"}>${text || "(an attachment)"}<//>`
+      ? html`<${Bubble} kind=${kind === "message" ? "own" : name || review ? "notice" : "agent"}>${reviewed({ text, review }) || "(an attachment)"}<//>`
       : html`<p class="aside"><${Icon} name=${kind} /> ${worded({ kind, name, text })}</p>`;
   return html`${run.lines.map(line)}
     ${

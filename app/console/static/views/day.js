@@ -1,6 +1,6 @@
 // A user's day: a strip from midnight to midnight, and below it each run and each sleep.
 import { query, url, useLive } from "../api.js";
-import { clock, longDate, now, plural, span, sum, toneOf, usd, worded } from "../format.js";
+import { clock, longDate, now, plural, reviewed, span, sum, toneOf, usd, worded } from "../format.js";
 import { Icon } from "../icons.js";
 import { html } from "../lib.js";
 import { runLink, userLink } from "../routes.js";
@@ -62,7 +62,7 @@ function Wake({ user, run, zone }) {
       <span class="disc ${toneOf(run.outcome)}"><${Icon} name=${taken[0]?.kind ?? "runs"} /></span>
       <span class="what">
         <strong>${taken.map(worded).join(" · ")}</strong>
-        ${sent.length > 0 && html`<span>${sent.map(({ text }) => text).join(" ")}</span>`}
+        ${sent.length > 0 && html`<span>${sent.map(reviewed).join(" ")}</span>`}
       </span>
       <span class="chips">
         ${[...new Set([run.thread && `thread ${run.thread}`, ...run.tools])]
