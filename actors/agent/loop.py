@@ -34,8 +34,7 @@ async def _go_round(wake: Wake, enough: Callable[[], bool]) -> bool:
     while not enough():
         try:
             await take(wake)
-            if wake.shared.versions:
-                await wake.shared.versions.follow(wake)
+            await wake.shared.versions.follow(wake)
             await follow_declaration(wake)
             match await _plan(wake):
                 case Think() if not await gives_way(wake):

@@ -63,8 +63,8 @@ class Shared:
     pauses: Pauses
     interrupts: Interrupts
     deps: Any
+    versions: "Versions"
     egress: "Egress | None" = None
-    versions: "Versions | None" = None
     stragglers: set[asyncio.Task[None]] = field(default_factory=set)
 
 

@@ -49,7 +49,6 @@ async def agent_role(
 
 class _Worker:
     def __init__(self, shared: Shared) -> None:
-        assert shared.versions
         self._shared, self._versions = shared, shared.versions
         self._broker = shared.broker
         self._token = os.urandom(6).hex()
