@@ -1,6 +1,7 @@
 """One sandbox, from the worker's side. Its files are in its own memory, and end with it."""
 
 import asyncio
+import ctypes
 import os
 import socket
 import subprocess
@@ -95,7 +96,7 @@ async def open_box(sandbox: Sandbox, terminal: int | None = None) -> AsyncIterat
     with ExitStack() as stack:
 
         def memory_file(data: bytes = b"") -> IO[bytes]:
-            file = stack.enter_context(os.fdopen(os.memfd_create("sandbox"), "r+b", buffering=0))
+            file = stack.enter_context(os.fdopen(_memfd(), "r+b", buffering=0))
             _fill(file, data)
             return file
 
@@ -134,6 +135,15 @@ async def _readable(connection: socket.socket) -> None:
         await ready.wait()
     finally:
         loop.remove_reader(connection)
+
+
+def _memfd() -> int:
+    """From the C library, since conda's Python is built without `os.memfd_create`."""
+    close_on_exec = 1
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"sandbox", close_on_exec)
+    if descriptor < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    return descriptor
 
 
 def _fill(file: IO[bytes], data: bytes) -> None:
