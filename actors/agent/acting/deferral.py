@@ -1,6 +1,7 @@
 """Deferring a call: it is saved, its approver is asked, and the worker is free."""
 
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -30,18 +31,19 @@ _MOST_FOR_APPROVER = MAX_EVENT_BYTES // 2
 
 async def defer_call(wake: Wake, call: Call, tool: Tool, arguments: dict[str, Any]) -> Result:
     """Ask the tool's approver, in the tool's own words if it has any."""
-    preview = None
+    # A preview may quote what it looked up, and later sessions recall the request's text.
+    preview, quotes = None, bool(tool.preview) and not tool.trusted
     if tool.preview:
-        word = partial(call_named, tool.preview, wake.context(), arguments)
+        word = partial(_preview, tool.preview, wake, arguments)
         preview = await hooks.consult(wake, "preview", word)
+    if isinstance(preview, ToolError):
+        return Result(str(preview), error=True, tainted=quotes)
     text = preview if preview and isinstance(preview, str) else wake.word("approve", tool.name)
     built_in = tool.name in wake.persona.built_in
     approver = await _approver(
         wake, ToolCall(tool.name, tool.tier, arguments, wake.session.tainted, built_in)
     )
     input, seconds = _in_full(tool, call.input, arguments), tool.request_seconds
-    # A preview may quote what it looked up, and later sessions recall the request's text.
-    quotes = bool(tool.preview) and not tool.trusted
     return await defer(wake, tool.name, input, text, approver, seconds, tainted=quotes)
 
 
@@ -94,6 +96,13 @@ def tell(wake: Wake, user: str, **news: Request | Decided) -> None:
     event = Posted(id=new_id(now), source="reveil", sender=wake.user, news=news)
     subject = wake.broker.subjects.inbox(Address(user))
     wake.inbox.stage(relay.post(wake.keys, str(event.id), subject, event, now))
+
+
+async def _preview(word: Callable[..., Any], wake: Wake, arguments: dict[str, Any]) -> Any:
+    try:
+        return await call_named(word, wake.context(), arguments)
+    except ToolError as refusal:  # or the user would be asked to approve what cannot be done
+        return refusal
 
 
 def _in_full(tool: Tool, given: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
