@@ -2,14 +2,16 @@
 
 from reveil.config.settings import Settings
 from reveil.local import find_local
+from reveil.local.gateway import find_token
 
 
 def with_local_servers(settings: Settings) -> Settings:
-    """Fill in the URLs that are not set, if local servers are running."""
+    """Fill in the URLs and the token that are not set, if local servers are running."""
     if (settings.nats_url and settings.redis_url) or not (local := find_local()):
         return settings
-    urls = {
+    found = {
         "nats_url": settings.nats_url or local.nats_url,
         "redis_url": settings.redis_url or local.redis_url,
+        "token": settings.token or find_token(),
     }
-    return settings.model_copy(update=urls)
+    return settings.model_copy(update=found)
