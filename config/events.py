@@ -115,6 +115,7 @@ class Posted(_Inbound, frozen=True, tag="posted"):
 Inbound = Message | Event | Answer | Rating | ProfileUpdate | Cancel | Due | Posted
 
 _decoder: msgspec.json.Decoder[Inbound] = msgspec.json.Decoder(Inbound)
+_KINDS = '; "kind" is message, event, answer, profile, rating or cancel'
 
 
 def decode_event(body: bytes) -> Inbound:
@@ -128,7 +129,8 @@ def decode_event(body: bytes) -> Inbound:
     except RecursionError:
         raise InvalidInputError(f"the event nests deeper than {MAX_EVENT_DEPTH} levels") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InvalidInputError(f"the event is malformed: {str(error)[:300]}") from None
+        kinds = _KINDS if str(error).endswith(("`kind`", "`$.kind`")) else ""
+        raise InvalidInputError(f"the event is malformed: {str(error)[:300]}{kinds}") from None
     if isinstance(event.id, int) and abs(event.id) >= 10**MAX_ID_BYTES:
         raise InvalidInputError(f"an event's id has at most {MAX_ID_BYTES} digits")
     return event

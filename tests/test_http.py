@@ -180,6 +180,40 @@ def in_litestar(gateway):
     return Litestar([mounted], logging_config=None)
 
 
+async def test_the_conversation_has_both_sides_across_sessions_and_no_event(bed):
+    client = await bed.start(make_agent(), ALL_ROLES)
+    async with caller(bed, client.token("ada"), bed.url + ADA) as http:
+        assert (await http.get("/conversation")).json() == []
+        for id, text in enumerate(["One", "Two"]):
+            await http.post("/events", json=message(text, id=id))
+            await bed.settle()
+            await client.publish("ada", {"kind": "event", "source": "crm", "data": "private"})
+            await bed.advance(days=1)
+        whole = (await http.get("/conversation")).json()
+        assert [(each["kind"], each["text"]) for each in whole] == [
+            ("user", "One"),
+            ("message", "re: One"),
+            ("user", "Two"),
+            ("message", "re: Two"),
+        ]
+        assert (whole[0]["id"], whole[2]["id"]) == ("0", "1")
+        assert (await http.get("/conversation?limit=3")).json() == whole[1:]
+
+
+async def test_a_newcomers_mistakes_are_told_what_to_do(bed):
+    client = await bed.start(make_agent(), ALL_ROLES)
+    await client.send("ada", "Hello")
+    async with caller(bed, client.token("ada"), bed.url + ADA) as http:
+        for path, body, words in [
+            ("/events", {"text": "Hello"}, '"kind" is message, event'),
+            ("/events", {"kind": "msg"}, '"kind" is message, event'),
+            ("/messages", {}, "/openapi.json"),
+            ("/event", {}, "/openapi.json"),
+            ("/requests/1a2d7103ab4f096e4c6e7-1/approve", {}, "an id from the listing"),
+        ]:
+            assert words in (await http.post(path, json=body)).json()["error"]
+
+
 @pytest.mark.parametrize("host", [in_starlette, in_litestar])
 async def test_it_mounts_in_another_app(bed, host):
     client, port, user = await bed.start(agent := make_agent()), free_port(), "org/ada%41"

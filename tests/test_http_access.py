@@ -27,6 +27,7 @@ ADA = home("ada")
 READER = "only-for-reading-0123"
 USERS_OWN = [
     "attachments",
+    "conversation",
     "credentials",
     "events",
     "feed",
@@ -130,8 +131,9 @@ async def test_the_reader_sees_no_link_to_connect_a_service(bed):
     await bed.settle()
     async with caller(bed, READER) as http, caller(bed, bed.client.token("ada")) as ada:
         assert (await ada.get(f"{ADA}/messages")).text.count(link) == 2
-        seen = (await http.get(f"{ADA}/messages")).text
-        assert "Connect." in seen and link not in seen
+        for part in ("messages", "conversation"):
+            seen = (await http.get(f"{ADA}/{part}")).text
+            assert "Connect." in seen and link not in seen
 
 
 async def test_a_user_cannot_set_what_is_the_operators(bed):

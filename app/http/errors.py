@@ -54,6 +54,9 @@ def _refusal(error: Exception, route: str) -> RefusedError:
             # The cause can name the servers' addresses.
             log.warning("api.unavailable", route=route, cause=str(error) or "it took too long")
             return unavailable("the servers did not confirm the request; send it again")
+        case HTTPException(status_code=404 | 405 as status):
+            cause = "no route has this path and method; /openapi.json lists them"
+            return RefusedError(status, cause, error.headers)
         case HTTPException(status_code=status) if status < 500:
             # Its own text for invalid fields holds the URL, and so perhaps a token.
             faults = error.extra if isinstance(error.extra, list) else []

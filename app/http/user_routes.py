@@ -14,7 +14,7 @@ from reveil.config.names import MAX_ID_BYTES
 from reveil.config.records import Profile
 from reveil.http.parameters import After, Call, Id, Library, Limit
 from reveil.http.views import as_sent_by, listed, own, shown
-from reveil.operations.messages import Said
+from reveil.operations.messages import Said, Written
 from reveil.operations.pages import LIMIT, Page
 from reveil.operations.requests import RequestInfo
 from reveil.operations.timers import TimerInfo
@@ -71,6 +71,15 @@ async def list_messages(
 ) -> Page[Said]:
     """What the agent has sent, on every channel, newest first."""
     return await listed(request.user, client.messages.page(user=user, after=after, limit=limit))
+
+
+@get("/conversation")
+async def list_conversation(
+    request: Call, client: Library, user: Id, limit: Limit = LIMIT
+) -> list[Written | Said]:
+    """The latest of what the user wrote and what the agent sent, oldest first."""
+    found = await own(request.user, client.messages.conversation(user=user, limit=limit), [])
+    return [shown(request.user, item) for item in found]
 
 
 @get("/profile")

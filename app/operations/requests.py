@@ -98,7 +98,10 @@ class Requests:
         keys = await known(self._broker, user)
         if request := await requests.get(self._broker.redis, keys, id):
             return request
-        raise NotFoundError(f'"{user}" has no waiting request {id[:80]!r}; it may be decided')
+        hint = "it may be decided"
+        if "-" in id:  # a sent request's own id, or its token
+            hint = 'use an id from the listing, or send an "answer" event with the token'
+        raise NotFoundError(f'"{user}" has no waiting request {id[:80]!r}; {hint}')
 
 
 def _info(user: str, request: Request) -> RequestInfo:
