@@ -6,12 +6,16 @@ The announcements of runs lie among everyone else's, so reading them costs more 
 import asyncio
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
+from itertools import count
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reveil.broker.broker import Broker
+from reveil.broker.keys import UserKeys
+from reveil.broker.queues import reviews
 from reveil.broker.queues.timers import SCHEDULE
 from reveil.broker.watching import views
 from reveil.config.cron import instant, local
@@ -33,7 +37,8 @@ class Line(Struct, frozen=True):
 
     Attributes:
         name: An event's source, a timer's or a job's name, a verdict, or a notice's code.
-        event: The id of a message.
+        event: The id of a message, taken or sent.
+        review: Of a sent line: it waits for review, or was rejected, or `text` is an edit.
     """
 
     at: datetime
@@ -41,6 +46,7 @@ class Line(Struct, frozen=True):
     name: str
     text: str
     event: str = ""
+    review: Literal["", "waiting", "edited", "rejected"] = ""
 
 
 class RunSummary(Struct, frozen=True):
@@ -78,31 +84,63 @@ async def day(broker: Broker, user: str, on: date | None) -> Day:
         raise InvalidInputError(f"{on} is not between the years 1971 and 9998")
     start, end = (instant(datetime.combine(on + timedelta(n), time()), zone) for n in (0, 1))
 
+    read: list[bytes] = []
+
     async def since_start(thread: str) -> list[RunSummary]:
         found: list[RunSummary] = []
         async for opened, journal in views.sessions(broker, broker.keys.of(Address(user, thread))):
+            read.append(journal)
             if time_of(opened.session) < end:
                 found += _summaries(thread, journal)
             if time_of(opened.session) <= start:
                 break
         return found
 
-    threads = await views.threads(broker, await known(broker, user))
+    threads = await views.threads(broker, keys := await known(broker, user))
     first, last = moment(start), moment(end)
     runs = (run for each in await asyncio.gather(*map(since_start, threads)) for run in each)
     within = (run for run in runs if run.began < last and (run.ended or last) >= first)
-    return Day(on, zone, first, last, tuple(sorted(within, key=lambda run: run.began)))
+    in_order = sorted(within, key=lambda run: run.began)
+    return Day(on, zone, first, last, await _as_reviewed(broker, keys, threads, read, in_order))
 
 
 async def latest(broker: Broker, user: str, limit: int = LIMIT) -> tuple[RunSummary, ...]:
     """The last runs of a user's main inbox, oldest first."""
     wanted = Paging(None, limit).limit
     found: list[RunSummary] = []
-    async for _, journal in views.sessions(broker, await known(broker, user)):
+    keys, read = await known(broker, user), []
+    async for _, journal in views.sessions(broker, keys):
+        read.append(journal)
         found[:0] = _summaries("", journal)
         if len(found) >= wanted:
             break
-    return tuple(found[-wanted:])
+    return await _as_reviewed(broker, keys, [""], read, found[-wanted:])
+
+
+async def _as_reviewed(
+    broker: Broker, keys: UserKeys, threads: list[str], read: list[bytes], runs: list[RunSummary]
+) -> tuple[RunSummary, ...]:
+    """A journal has what the agent wrote. Word of a reviewer's change is later, or pending."""
+    inboxes = (broker.keys.of(Address(keys.user, thread)) for thread in threads)
+    found = await asyncio.gather(*(views.inbox(broker, inbox) for inbox in inboxes))
+    items = msgspec.to_builtins([item for inbox in found for item in inbox.pending])
+    for journal in (each for each in read if b'"reviewed"' in each):
+        steps = (step for run in journals.runs_in(journal) for step in run)
+        items += [item for step in steps if step.kind == "heard" for item in step.fields["items"]]
+    changes: dict[str, dict[str, str]] = {
+        held.message.id: {"review": "waiting"} for held in await reviews.waiting(broker, keys)
+    }
+    for item in items:
+        match item.get("event"):
+            case {"source": "outbox", "data": {"reviewed": str(id), "sent_instead": str(text)}}:
+                changes[id] = {"review": "edited", "text": text}
+            case {"source": "outbox", "data": {"reviewed": str(id)}}:
+                changes[id] = {"review": "rejected"}
+
+    def shown(line: Line) -> Line:
+        return replace(line, **changes.get(line.event, {})) if line.kind == "sent" else line
+
+    return tuple(replace(run, lines=tuple(map(shown, run.lines))) for run in runs)
 
 
 def _summaries(thread: str, journal: bytes) -> Iterator[RunSummary]:
@@ -117,16 +155,19 @@ def _summaries(thread: str, journal: bytes) -> Iterator[RunSummary]:
             outcome=last["outcome"] if last else None,
             usd=sum(s.fields.get("nanos", 0) for s in steps if s.kind in _SPENDING) / NANOS,
             tools=tuple(block["name"] for block in blocks if block["type"] == "tool_use"),
-            lines=tuple(line for step in steps for line in _lines(step)),
+            lines=tuple(_lines(steps)),
         )
 
 
-def _lines(step: Step) -> Iterator[Line]:
-    fields = step.fields
-    if step.kind == "sent":
-        yield Line(moment(fields["at"]), "sent", fields.get("code", ""), fields["text"])
-    elif step.kind == "heard":
-        yield from (_taken(moment(fields["at"]), item) for item in fields["items"])
+def _lines(steps: tuple[Step, ...]) -> Iterator[Line]:
+    ids = (f"{steps[0].fields['run']}-{number}" for number in count(1))
+    for step in steps:
+        fields = step.fields
+        if step.kind == "sent":
+            at, code = moment(fields["at"]), fields.get("code", "")
+            yield Line(at, "sent", code, fields["text"], next(ids))
+        elif step.kind == "heard":
+            yield from (_taken(moment(fields["at"]), item) for item in fields["items"])
 
 
 def _taken(at: datetime, item: dict[str, Any]) -> Line:

@@ -112,7 +112,7 @@ class Reviews:
         keys, now = broker.keys.of(Address(message.user)), await broker.now()
         also: Change = figures.add(keys.shard, now, held.prefix, {counter: 1})
         if news:  # or the agent would go on as if the user had read its own words
-            facts = {"not_delivered": message.text[:_EXCERPT], **news}
+            facts = {"reviewed": message.id, "not_delivered": message.text[:_EXCERPT], **news}
             also += undelivered.news(keys, message.thread, f"review-{message.id}", facts, now)
         send = None if text is None else replace(message, text=text)
         if not await reviews.decide(broker, keys, held, send, also):
