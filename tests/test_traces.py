@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
 
 import nats
@@ -15,6 +16,7 @@ from processes import Reveil
 from support import Gate, in_turn, keys_of, make_agent, texts, until
 
 from reveil import ConfigError, SubAgent
+from reveil.broker.watching import tracing
 from reveil.channels import Channel
 from reveil.config.sources import Webhook
 from reveil.sources import Subject
@@ -243,3 +245,13 @@ async def test_what_cannot_be_exported_is_refused_with_the_remedy(bed, monkeypat
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
     with pytest.raises(ConfigError, match="http/protobuf"):
         await bed.start(make_agent())
+
+
+async def test_an_exit_does_not_wait_for_an_export_that_hangs(collector, monkeypatch):
+    release, ended = threading.Event(), []
+    monkeypatch.setattr(tracing, "_FLUSH_SECONDS", 0.01)
+    monkeypatch.setattr(TracerProvider, "shutdown", lambda _: ended.append(release.wait(30)))
+    async with tracing.find_tracer() as tracer:
+        assert tracer
+    assert not ended
+    release.set()

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 HEADER = "traceparent"
 
+_FLUSH_SECONDS = 1.5
 _W3C = TraceContextTextMapPropagator()
 _IN_NATS_HEADERS = re.compile(rb"\ntraceparent:([^\r\n]*)", re.IGNORECASE)
 
@@ -36,7 +38,9 @@ async def find_tracer() -> AsyncIterator[Tracer | None]:
         try:
             yield provider.get_tracer("reveil")
         finally:
-            await asyncio.to_thread(provider.shutdown)
+            # In a daemon thread, or the retries of a collector that is down would hold up the exit.
+            (flush := threading.Thread(target=provider.shutdown, daemon=True)).start()
+            await asyncio.to_thread(flush.join, _FLUSH_SECONDS)
     else:
         yield None
 
