@@ -11,8 +11,13 @@ PROXY_KEY = "00" * 32
 SECRET = "made-up-test-secret"
 
 
+def use(tool, **arguments):
+    """A message at which the script calls a tool."""
+    return f"!{tool} {json.dumps(arguments)}"
+
+
 def script(request):
-    """`!tool {arguments}` calls a tool. All else is echoed, after the instructions' first word."""
+    """It obeys `use`, and echoes all else after the instructions' first word."""
     word = request["system"][0]["text"].split()[0]
     if (block := request["messages"][-1]["content"][-1])["type"] == "tool_result":
         return say(f"{word} {result_text(block)}")

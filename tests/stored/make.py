@@ -8,17 +8,13 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from clerk import PROXY_KEY, SECRET, clerk, script
+from clerk import PROXY_KEY, SECRET, clerk, script, use
 from contents import dump_nats, dump_redis
 
 from reveil import Stage
 from reveil.testing import MessagesServer, Testbed
 
 NOTES = "/memories/notes.md"
-
-
-def use(tool, **arguments):
-    return f"!{tool} {json.dumps(arguments)}"
 
 
 async def write(client, user, text, **fields):
