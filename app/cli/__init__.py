@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from cyclopts import App
+from cyclopts import App, Group
 
 from reveil.cli import (
     chaos,
@@ -44,12 +44,20 @@ def main() -> None:
         help_format="plaintext",  # loading the Markdown renderer would be a third of the time
         version=_version,
     )
-    daily = (starting, serving, talking, linking, operating, top, privacy, maintaining, shell)
-    for module in (*daily, replaying, evaluating, rollout, chaos):
-        for command in module.COMMANDS:
-            app.command(command)
-    app.command(memory.group())
-    app.command(credentials.group())
+    sections = {
+        "Start": (starting, serving, talking),
+        "Operate": (operating, top),
+        "Users": (linking, privacy, shell),
+        "Improve": (replaying, evaluating, rollout),
+        "Servers": (maintaining, chaos),
+    }
+    groups = {title: Group.create_ordered(title) for title in sections}
+    for title, modules in sections.items():
+        for place, command in enumerate(each for module in modules for each in module.COMMANDS):
+            app.command(command, group=groups[title], sort_key=place)
+    for commands in (memory.group(), credentials.group()):
+        commands.group = groups["Users"]
+        app.command(commands)
     app.register_install_completion_command()
     try:
         app(sys.argv[1:])
