@@ -209,6 +209,7 @@ async def test_a_newcomers_mistakes_are_told_what_to_do(bed):
             ("/events", {"kind": "msg"}, '"kind" is message, event'),
             ("/messages", {}, "/openapi.json"),
             ("/event", {}, "/openapi.json"),
+            ("/memory/undo", {"dream": "an earlier one"}, "put its options in the query"),
             ("/requests/1a2d7103ab4f096e4c6e7-1/approve", {}, "an id from the listing"),
         ]:
             assert words in (await http.post(path, json=body)).json()["error"]

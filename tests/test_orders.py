@@ -79,3 +79,8 @@ async def test_a_customer_hears_of_a_delay_and_cancels_an_order(model, tmp_path)
             assert await (await bobs.value).json() == []
             await page.goto(f"{url}/#guess")
             await expect(page.get_by_role("alert")).to_contain_text("Open one of the links")
+
+            await page.goto(links["ada"])
+            await expect(lines).to_have_text(said)
+            await shop.stop()  # with a feed open
+            assert "shutdown complete" in shop.err

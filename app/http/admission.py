@@ -14,6 +14,8 @@ from collections.abc import Mapping, MutableMapping
 from typing import Any
 from urllib.parse import unquote
 
+from litestar.handlers import HTTPRouteHandler
+
 from reveil.actors.gateway.asgi import (
     App,
     Receive,
@@ -54,6 +56,8 @@ class Admission:
                 body = await read_body(headers, receive, options.get("most_bytes", MAX_EVENT_BYTES))
                 if body and caller.role == "user":
                     self._bytes.take(caller.user, len(body))
+                if body:
+                    _refuse_unread(body, scope["route_handler"])
                 if options.get("patient"):
                     deadline.reschedule(None)
 
@@ -81,6 +85,13 @@ class Admission:
             if scope["path_params"].get("user") != caller.user:
                 raise RefusedError(403, "the token is another user's")
         return caller
+
+
+def _refuse_unread(body: bytes, route: HTTPRouteHandler) -> None:
+    """Or an option sent in it, such as a token's lifetime, would silently get its default."""
+    reads = "body" in route.opt or "data" in route.parsed_fn_signature.parameters
+    if not reads and body.strip() not in (b"", b"{}", b"null"):
+        raise InvalidInputError("this route takes no body; put its options in the query")
 
 
 def _decoded(segment: str | int) -> str | int:

@@ -42,12 +42,13 @@ class Front:
         self._health = health
         self._probes = {"/healthz": health.live, "/readyz": health.ready}
         self._apps: tuple[App, App] | None = None
+        self._feeds: Feeds | None = None
         self._under_way = 0
 
     @asynccontextmanager
     async def open(self, agent: Agent, broker: Broker) -> AsyncIterator[None]:
         """Serve the agent. On leaving, feeds end, and other requests under way finish."""
-        feeds = Feeds(broker)
+        feeds = self._feeds = Feeds(broker)
         async with gateway_role(agent, broker) as webhooks, background(feeds.follow):
             self._apps = webhooks, make_api(broker, feeds)
             try:
@@ -55,6 +56,10 @@ class Front:
             finally:
                 self._apps = None
                 await self._drain(feeds, broker.settings)
+
+    def end_feeds(self) -> None:
+        if self._feeds:
+            self._feeds.end_all()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
