@@ -55,7 +55,6 @@ class _Keeper:
 
     async def _run(self, rollout: Rollout) -> None:
         """Until the shadow ends, or another version or cap takes its place."""
-        assert self._live.versions
         version, this = rollout.candidate, _identity(rollout)
         agent = _sealed(await self._live.versions.get(version), rollout.stage.usd_per_day)
         broker = shadows.broker_of(self._broker, version)

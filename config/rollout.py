@@ -74,15 +74,15 @@ class Rollout(Struct, frozen=True, omit_defaults=True):
     Attributes:
         stable: Everyone's version, apart from those whom the stage gives the candidate.
         earlier: The stable ones before it, oldest first.
-        reviewed: The version whose messages wait for a reviewer. It stays so when it is rolled
-            back, for the runs that it still has under way.
+        reviewed: The versions whose messages wait for a reviewer. One stays so when it is rolled
+            back or replaced, for the runs that it still has under way.
     """
 
     stable: str = BASE
     candidate: str = ""
     stage: Stage = Stage()
     earlier: tuple[str, ...] = ()
-    reviewed: str = ""
+    reviewed: tuple[str, ...] = ()
 
     @property
     def versions(self) -> list[str]:
@@ -97,7 +97,7 @@ class Rollout(Struct, frozen=True, omit_defaults=True):
 
     def holds(self, version: str, user: str) -> bool:
         """Whether what a version says to a user waits for a reviewer."""
-        return version == self.reviewed and not self.stage.names(user)
+        return version in self.reviewed and not self.stage.names(user)
 
     def trying(self, version: str, stage: Stage) -> "Rollout":
         """With a version on trial, in place of any other."""
@@ -109,7 +109,9 @@ class Rollout(Struct, frozen=True, omit_defaults=True):
             raise InvalidInputError("the stage has no one in it; name users, a fraction or shadow")
         reviewed = self.reviewed
         if stage.live_fraction:
-            reviewed = version if stage.review else self._reviewed_without(version)
+            reviewed = (self._reviewed_without(version) + (version,) * stage.review)[
+                -_MOST_EARLIER:
+            ]
         return replace(self, candidate=version, stage=stage, reviewed=reviewed)
 
     def promoting(self, version: str) -> "Rollout":
@@ -133,8 +135,8 @@ class Rollout(Struct, frozen=True, omit_defaults=True):
         named = tuple(each for each in self.stage.users or () if each != user)
         return replace(self, stage=replace(self.stage, users=named))
 
-    def _reviewed_without(self, version: str) -> str:
-        return "" if self.reviewed == version else self.reviewed
+    def _reviewed_without(self, version: str) -> tuple[str, ...]:
+        return tuple(each for each in self.reviewed if each != version)
 
 
 def _place(user: str) -> float:
