@@ -2,13 +2,14 @@
 
 import inspect
 import re
+import tomllib
 from importlib import import_module
 from typing import get_args
 from unittest.mock import Mock
 
 import msgspec
 import pytest
-from manual import code, command_line, rows, samples, text
+from manual import ROOT, code, command_line, rows, samples, text
 from test_public_names import NAMES
 
 from reveil import Agent, Client, Settings
@@ -27,6 +28,10 @@ def fields(struct):
     return {field.encode_name for field in msgspec.structs.fields(struct)}
 
 
+def first_cells(text):
+    return {name for row in rows(text) for name in code(row[0])}
+
+
 def methods(cls):
     return {name for name in dir(cls) if not name.startswith("_")}
 
@@ -39,8 +44,13 @@ def test_public_names(module):
 
 
 def test_options_of_an_agent():
-    listed = {name for row in rows(text("api.md", "Agent's options")) for name in code(row[0])}
+    listed = first_cells(text("api.md", "Agent's options"))
     assert listed == set(inspect.signature(Agent).parameters)
+
+
+def test_extras():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert first_cells(text("api.md", "Extras")) == set(project["optional-dependencies"])
 
 
 def test_operations_of_a_client():
@@ -113,12 +123,12 @@ def test_fields_of_each_kind(heading, structs):
 
 
 def test_fields_of_an_action():
-    listed = {name for row in rows(text("subjects.md", "Actions")) for name in code(row[0])}
+    listed = first_cells(text("subjects.md", "Actions"))
     assert listed == fields(Action)
 
 
 def test_outcomes_and_the_codes_of_notices():
-    outcomes = {name for row in rows(text("runs.md", "Outcomes")) for name in code(row[0])}
+    outcomes = first_cells(text("runs.md", "Outcomes"))
     assert outcomes == set(get_args(Outcome))
     assert set(NOTICES["en"]) - outcomes <= code(text("subjects.md", "Notices"))
 
