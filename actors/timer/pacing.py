@@ -16,10 +16,10 @@ from reveil.broker.queues.due import DueItem
 
 # The most pointers that can stand in the stream before a person's message.
 _WINDOW = 128
-_LEAST = 12
-_STEP = 4
+_LEAST = 8
+_STEP = 2
 # How much longer than at its best a batch may take, before the next is made smaller.
-_SLACK = 0.012
+_SLACK = 0.005
 # A pointer waits while its inbox is at work, which must not hold up the others.
 _PATIENCE = 0.1
 _WATCHED = 3
