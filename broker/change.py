@@ -16,7 +16,7 @@ class Ring(Struct, frozen=True):
     at: int
 
 
-class Change(Struct, frozen=True):
+class Change(Struct, frozen=True, gc=False):
     """Writes within one shard, the guards that must hold for them, and the bells to ring after."""
 
     writes: Sequence[Command] = ()

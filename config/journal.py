@@ -49,7 +49,7 @@ class Prefix(Struct, frozen=True):
     traits: dict[str, Trait] = {}
 
 
-class _Entry(Struct, frozen=True, omit_defaults=True, tag_field="e", tag=str.lower):
+class _Entry(Struct, frozen=True, gc=False, omit_defaults=True, tag_field="e", tag=str.lower):
     pass
 
 

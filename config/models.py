@@ -76,6 +76,8 @@ class ServerTool(Struct, frozen=True):
 
 def worst_use(tools: Sequence[ServerTool]) -> tuple[int, int]:
     """The tokens, and the fees in nanodollars, that server tools are taken to add to a call."""
+    if not tools:
+        return 0, 0
     uses = sum(tool.definition["max_uses"] for tool in tools)
     fees = sum(tool.definition["max_uses"] * nanos(tool.usd_per_use) for tool in tools)
     return uses * _TOKENS_PER_USE, fees

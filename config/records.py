@@ -104,7 +104,7 @@ class File(Struct, frozen=True, omit_defaults=True):
     """An earlier version's text, until then."""
 
 
-class _Item(Struct, frozen=True, omit_defaults=True, tag=str.lower):
+class _Item(Struct, frozen=True, gc=False, omit_defaults=True, tag=str.lower):
     """Something that waits in an inbox for a run."""
 
 

@@ -12,6 +12,7 @@ from support import in_turn, keys_of, make_agent
 
 from reveil import Context
 from reveil.broker.queues import timers
+from reveil.broker.servers.nats import Nats, checked
 from reveil.config.seams import CutOffError, Prompt
 from reveil.connectors.claude import Claude
 from reveil.testing import FunctionModel, call, last_text, say
@@ -97,3 +98,18 @@ async def test_numeric_user_awaited_timers_and_a_pydantic_result(bed):
     client = await bed.start(agent)
     assert (await client.send(42, "Book it.")).text == '[{"key":"k"}]'
     assert list(await timers.get_all(client.broker.redis, keys_of(bed, "42"))) == ["t:k"]
+
+
+async def test_process_that_loses_the_race_to_make_a_stream_starts(bed, monkeypatch):
+    """Now and then NATS 2.9 tells it that its subjects overlap with the winner's."""
+    api = Nats.api
+
+    async def second(self, call, body=None):
+        reply = await api(self, call, body)
+        if call.startswith("STREAM.CREATE"):
+            checked(b'{"error": {"code": 400, "err_code": 10065, "description": "overlap"}}')
+        return reply
+
+    monkeypatch.setattr(Nats, "api", second)
+    client = await bed.start(make_agent())
+    assert (await client.send("ada", "hi")).text == "re: hi"

@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import structlog
 
@@ -32,6 +32,7 @@ from reveil.config.records import DeadLetter
 log = structlog.get_logger()
 
 _WAIT_FOR_CLAIMS = 0.005
+_CLAIM_SECONDS = 0.1
 
 
 @asynccontextmanager
@@ -57,6 +58,7 @@ class _Worker:
         self._tasks = Tasks(shared.broker.settings.slots)
         self._held: dict[Position, tuple[Delivery, float]] = {}
         self._unclaimed: dict[str, list[Delivery]] = {}
+        self._claimed = asyncio.Event()
         self._stopping = False
 
     @asynccontextmanager
@@ -77,7 +79,13 @@ class _Worker:
         await self._tasks.room()
         # Deliveries that share a task count too, or a full Redis would let them pile up here.
         if (room := self._broker.settings.slots - len(self._held)) > 0:
-            await self._puller.pull(room)
+            self._claimed.clear()
+            if await self._puller.pull(room):
+                # So wakes begin no faster than steps are stored. More would only queue for the
+                # CPU here, where no other worker can take them.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_CLAIM_SECONDS):
+                        await self._claimed.wait()
         else:
             await asyncio.sleep(_WAIT_FOR_CLAIMS)
 
@@ -134,6 +142,7 @@ class _Worker:
                     await delivery.give_back()
                 return True
             inbox = await self._claim(burst)
+            self._claimed.set()
             while len(burst) > 1:
                 await self._held.pop(burst.pop(0).position)[0].ack()
             if inbox is None or await self._hold(inbox):

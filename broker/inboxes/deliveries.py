@@ -15,7 +15,9 @@ from reveil.config.errors import UnavailableError
 
 log = structlog.get_logger()
 
-_MOST_IN_PULL = 128
+# Deliveries for one inbox share a wake, and so cost little: a flood is pulled in larger parts.
+_WAKES_IN_PULL = 48
+_MOST_IN_PULL = 256
 
 
 class Delivery:
@@ -71,6 +73,7 @@ class Puller:
         self._inbox = broker.nats.client.new_inbox()
         self._pulls = 0
         self._wanted = 0
+        self._subjects: list[str] = []
         self._over = asyncio.Event()
         self._number = 0
         self._checked_at_reconnects: int | None = None
@@ -88,12 +91,14 @@ class Puller:
                 async with asyncio.timeout(1):
                     await subscription.drain()  # type: ignore[no-untyped-call]
 
-    async def pull(self, room: int) -> None:
-        """Ask for up to `room` deliveries, and return when they came or a beat has passed."""
+    async def pull(self, room: int) -> int:
+        """Ask for up to `room` deliveries, and count them once they came or a beat has passed."""
         await self._check_stream()
         names, beat = self._broker.subjects, self._broker.settings.beat_seconds
         self._pulls += 1
-        self._wanted = wanted = min(room, _MOST_IN_PULL)
+        last, self._subjects = self._subjects or [""], []
+        size = _WAKES_IN_PULL * len(last) // len(set(last))
+        self._wanted = wanted = min(room, size, _MOST_IN_PULL)
         self._over.clear()
         await self._broker.nats.tell(
             f"$JS.API.CONSUMER.MSG.NEXT.{names.inbox_stream}.{names.consumer}",
@@ -106,10 +111,12 @@ class Puller:
         except TimeoutError:
             if self._wanted == wanted:  # it did not even expire, so it may have had no consumer
                 self._checked_at_reconnects = None
+        return len(self._subjects)
 
     async def _receive(self, message: Msg) -> None:
         if message.reply:
             await self._hand_on(Delivery(self._broker.nats, message))
+            self._subjects.append(message.subject)
             self._wanted -= 1
             if self._wanted <= 0:
                 self._over.set()

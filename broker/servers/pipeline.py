@@ -7,6 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from hiredis import pack_command
 from redis import exceptions
 from redis.asyncio import Redis as RedisClient
 
@@ -119,7 +120,7 @@ class Pipeline:
             # Ahead of its use: a call that was refused for want of it would lose its turn.
             if script not in self._loaded:
                 await self._load(script)
-        packed = self._connection.pack_commands([command for command, _, _ in commands])
+        packed = [pack_command(command) for command, _, _ in commands]
         await self._connection.send_packed_command(packed, check_health=False)
         replies: list[Any] = []
         for command, script, count in commands:

@@ -83,7 +83,7 @@ async def _ensure(
     found = await _config(nats, f"STREAM.INFO.{name}")
     if found is None:
         new = {"name": name, "storage": "file", "num_replicas": count, **wanted}
-        await nats.api(f"STREAM.CREATE.{name}", new)
+        await _create(nats, f"STREAM.CREATE.{name}", new, f"STREAM.INFO.{name}")
         return
     for field, safe in _FIXED.items():
         if found.get(field, safe) != safe:
@@ -117,14 +117,16 @@ async def ensure_consumer(nats: Nats, names: Subjects, settings: Settings, start
     found = await _config(nats, f"CONSUMER.INFO.{path}")
     new = {"deliver_policy": "by_start_sequence", "opt_start_seq": start, "max_waiting": 10_000}
     if (config := (found or new) | wanted) != found:
-        try:
-            await nats.api(
-                f"CONSUMER.DURABLE.CREATE.{path}",
-                {"stream_name": names.inbox_stream, "config": config},
-            )
-        except JetStreamError:
-            if await _config(nats, f"CONSUMER.INFO.{path}") is None:  # else another worker won
-                raise
+        request = {"stream_name": names.inbox_stream, "config": config}
+        await _create(nats, f"CONSUMER.DURABLE.CREATE.{path}", request, f"CONSUMER.INFO.{path}")
+
+
+async def _create(nats: Nats, call: str, request: dict[str, Any], look: str) -> None:
+    try:
+        await nats.api(call, request)
+    except JetStreamError:
+        if await _config(nats, look) is None:  # else another process won
+            raise
 
 
 async def _config(nats: Nats, call: str) -> dict[str, Any] | None:
