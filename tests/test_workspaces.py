@@ -109,7 +109,7 @@ async def test_half_an_upload_is_reported_and_swept(bed, monkeypatch):
     await bash(bed, "echo old > note")
     publish = Nats.publish
 
-    async def fill_up(nats, subject, body, *, once=None):
+    async def fill_up(nats, subject, body, *, once=None, trace=""):
         if ".kept." in subject and not once.endswith(" 0"):
             raise UnavailableError("full")
         return await publish(nats, subject, body, once=once)
