@@ -49,11 +49,17 @@ class Session:
     """Empty until its `Opened` entry."""
 
     def __init__(self, journal: bytes | bytearray = b"") -> None:
-        self.entries = entries = decode_journal(bytes(journal))
+        self.entries: list[Entry] = []
         self.run: Run | None = None
         self._transcript = bytearray()
         self._role = b""
         self.media: list[Media] = []
+        self.read_on(journal)
+
+    def read_on(self, journal: bytes | bytearray) -> None:
+        """Take in the stored entries that follow the end of its last run."""
+        entries = decode_journal(bytes(journal))
+        self.entries += entries
         self._transcribe(entries)
         first = len(entries)
         while first and type(entries[first - 1]) is not Ended:

@@ -71,7 +71,7 @@ class Shared:
 class Wake:
     """One worker's time with one inbox, from claim to release."""
 
-    def __init__(self, shared: Shared, inbox: Inbox) -> None:
+    def __init__(self, shared: Shared, inbox: Inbox, known: Session | None = None) -> None:
         self.shared = shared
         self.agent = shared.agent
         self.broker = shared.broker
@@ -82,7 +82,7 @@ class Wake:
         self._written_under = ""
         self.spans = Spans(tracer, inbox) if (tracer := self.broker.tracer) else None
         self._profile: tuple[str | None, Profile] | None
-        self.reload()
+        self.reload(known if inbox.known_bytes else None)
 
     def adopt(self, shared: Shared, *, reviewed: bool) -> None:
         """Go on under a version. With `reviewed`, what it says waits for a reviewer."""
@@ -104,9 +104,10 @@ class Wake:
         finally:
             self._written_under = ""
 
-    def reload(self) -> None:
+    def reload(self, known: Session | None = None) -> None:
         """Start from what the inbox holds, as after a takeover."""
-        self.session = Session(self.inbox.journal)
+        self.session = known or Session()
+        self.session.read_on(self.inbox.journal[self.inbox.known_bytes if known else 0 :])
         self.reader = Reader(self.inbox)
         self._profile = None
 

@@ -12,6 +12,7 @@ from reveil.actors.agent import fairness
 from reveil.actors.agent.loop import drain
 from reveil.actors.agent.preparation import Revise, prepared
 from reveil.actors.agent.quarantine import Quarantine
+from reveil.actors.agent.recent import Recent
 from reveil.actors.agent.versions import UnloadableError
 from reveil.actors.agent.wake import Shared, Wake
 from reveil.actors.agent.watchdog import watchdog
@@ -19,7 +20,7 @@ from reveil.actors.tasks import Tasks, background
 from reveil.broker.broker import Broker
 from reveil.broker.inboxes import dead, floors
 from reveil.broker.inboxes.deliveries import Delivery, Puller
-from reveil.broker.inboxes.inbox import Inbox, claim
+from reveil.broker.inboxes.inbox import claim
 from reveil.broker.privacy import traces
 from reveil.broker.privacy.tombstones import ErasedError
 from reveil.broker.servers.nats import Position
@@ -55,6 +56,7 @@ class _Worker:
         self._token = os.urandom(6).hex()
         self._puller = Puller(shared.broker, self._receive)
         self._quarantine = Quarantine()
+        self._recent = Recent()
         self._tasks = Tasks(shared.broker.settings.slots)
         self._held: dict[Position, tuple[Delivery, float]] = {}
         self._unclaimed: dict[str, list[Delivery]] = {}
@@ -92,6 +94,7 @@ class _Worker:
     async def _keep_batons(self) -> None:
         beat = self._broker.settings.beat_seconds
         await asyncio.sleep(beat)
+        self._recent.trim()
         now = time.monotonic()
         for delivery, since in list(self._held.values()):
             if now - since > beat:
@@ -141,18 +144,19 @@ class _Worker:
                 for delivery in burst:
                     await delivery.give_back()
                 return True
-            inbox = await self._claim(burst)
+            wake = await self._claim(burst)
+            inbox = wake.inbox if wake else None
             self._claimed.set()
             while len(burst) > 1:
                 await self._held.pop(burst.pop(0).position)[0].ack()
-            if inbox is None or await self._hold(inbox):
+            if wake is None or await self._hold(wake):
                 await last.ack()
             elif self._stopping:
-                await inbox.hand_over()
+                await wake.inbox.hand_over()
                 await last.give_back()
             else:
-                yielding, inbox = inbox, None  # from here on it cannot be handed over
-                await fairness.step_aside(yielding)
+                inbox = None  # from here on it cannot be handed over
+                await fairness.step_aside(wake.inbox)
                 await last.ack()
         except UnavailableError as error:
             log.error("inbox.refused", subject=last.subject, cause=str(error))
@@ -166,7 +170,7 @@ class _Worker:
             await inbox.hand_over()
         return True
 
-    async def _claim(self, burst: list[Delivery]) -> Inbox | None:
+    async def _claim(self, burst: list[Delivery]) -> Wake | None:
         broker, last = self._broker, burst[-1]
         try:
             address = broker.subjects.address(last.subject)
@@ -181,21 +185,26 @@ class _Worker:
         except InvalidInputError:
             event = None  # it becomes a dead letter when it is taken, in its inbox's order
         keys, fingerprint = broker.keys.of(address), event.fingerprint() if event else ""
-        inbox = await claim(
-            broker, keys, burst, self._token, fingerprint, is_own=isinstance(event, Due | Posted)
-        )
-        if inbox is None and isinstance(event, Cancel):
+        is_own, left = isinstance(event, Due | Posted), self._recent.take(keys.member)
+        journal, session = (left.journal, left.session) if left else (b"", None)
+        if inbox := await claim(
+            broker, keys, burst, self._token, fingerprint, is_own=is_own, journal=journal
+        ):
+            return Wake(self._shared, inbox, session)
+        if isinstance(event, Cancel):
             await self._shared.interrupts.announce(keys.member)
-        return inbox
+        return None
 
-    async def _hold(self, inbox: Inbox) -> bool:
+    async def _hold(self, wake: Wake) -> bool:
         """True if the baton was released; False if this worker stops, or others are due a turn."""
-        wake, turn = Wake(self._shared, inbox), fairness.Turn(inbox)
-        await self._versions.follow(wake)
-        suspect = inbox.was_dropped or inbox.strikes
+        turn = fairness.Turn(wake.inbox)
+        await self._versions.follow(wake)  # the first take already needs the version's plans
+        suspect = wake.inbox.was_dropped or wake.inbox.strikes
         if suspect and await self._quarantine.try_out(wake, self._is_stopping):
             return True
-        return await drain(wake, lambda: self._stopping or turn.is_over(wake))
+        if released := await drain(wake, lambda: self._stopping or turn.is_over(wake)):
+            self._recent.keep(wake)
+        return released
 
     def _is_stopping(self) -> bool:
         return self._stopping

@@ -20,7 +20,7 @@ from reveil.config.records import Waiting
 
 _decode_reply = msgspec.msgpack.Decoder(tuple[int, int, str]).decode
 _decode_state = msgspec.msgpack.Decoder(tuple[str, int, str, int, list[str]]).decode
-_decode_claim = msgspec.msgpack.Decoder(tuple[str, bool, bool]).decode
+_decode_claim = msgspec.msgpack.Decoder(tuple[str, bool, bool, int]).decode
 _decode_pending = msgspec.json.Decoder(tuple[Waiting, ...]).decode
 _encode = msgspec.json.Encoder().encode
 
@@ -33,10 +33,12 @@ async def claim(
     fingerprint: str,
     *,
     is_own: bool = False,
+    journal: bytes = b"",
 ) -> "Inbox | None":
     """The inbox, if the last delivery is its baton. None if it needs no holder, or has one.
 
     `is_own` says that the runtime published the event. An erased user's raises `ErasedError`.
+    `journal` is one that the caller has from earlier, and that Redis need not send again.
     """
     shard, inbox = keys.shard, Inbox(broker, keys, burst)
     reply = await broker.redis.run(
@@ -57,13 +59,15 @@ async def claim(
         is_own,
         not broker.redis.is_cluster and broker.keys.claimed,  # they are in another slot
         [delivery.position.sequence for delivery in burst],
+        len(journal),
+        journal[journal.rfind(b"\n", 0, -1) + 1 :].decode(),
     )
     if reply == -1:
         raise ErasedError
     if not reply:
         return None
-    inbox._fence, inbox.was_dropped, repeated = _decode_claim(reply[4])
-    inbox._load(reply)
+    inbox._fence, inbox.was_dropped, repeated, inbox.known_bytes = _decode_claim(reply[4])
+    inbox._load(reply, journal[: inbox.known_bytes])
     inbox.known_repeats[fingerprint] = repeated
     return inbox
 
@@ -85,6 +89,7 @@ class Inbox:
         fields: The user's hash.
         strikes: Takeovers in a row with no progress.
         was_dropped: The last holder neither released the inbox nor handed it over.
+        known_bytes: How much of the journal the claim was given, and found still there.
         known_repeats: Whether these fingerprints were seen before, as of the claim.
         declared: The revision of the agent's schedules.
         rewound: Sequences of this time or before may have been used again.
@@ -122,6 +127,7 @@ class Inbox:
         self.broker = broker
         self.keys = keys
         self.was_dropped = False
+        self.known_bytes = 0
         shard = keys.shard
         self._key = keys.inbox
         self._script_keys = (shard.clock, shard.state, keys.state, keys.pending, keys.journal)
@@ -278,13 +284,13 @@ class Inbox:
             self.rewound = int(rewound)
             self.suspended = suspended != "0"
 
-    def _load(self, reply: list[Any]) -> None:
+    def _load(self, reply: list[Any], known: bytes = b"") -> None:
         self._hear(reply[0])
         cursor, self.floor, self.previous, self.strikes, fields = _decode_state(reply[1])
         self.fields = dict(zip(fields[::2], fields[1::2], strict=True))
         self.cursor = Position.parse(cursor)
         self.pending = _decode_pending(reply[2]) if reply[2] else ()
-        self.journal = bytearray(reply[3])
+        self.journal = bytearray().join((known, reply[3]))
         self.known_repeats = {}
         self._stored_cursor = self.cursor
         self._stored_pending = self.pending

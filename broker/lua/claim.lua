@@ -4,7 +4,7 @@ local inbox, keys = KEYS[1], args[1]
 local shard = keys[2]
 local position, token, member, name, thread, fingerprint, held, users, threads, seen, all_threads =
   unpack(args, 2)
-local erased, is_own, claimed, sequences = unpack(args, 13)
+local erased, is_own, claimed, sequences, known, known_end = unpack(args, 13)
 
 -- The runtime's own events, such as a timer's pointer, must not bring an erased user back.
 local refused, mark = is_erased(erased, shard, name, position)
@@ -41,7 +41,11 @@ redis.call(
   'HSET', inbox, 'baton', position, 'fence', new_fence, 'step', 0, 'floor', floor or new_floor
 )
 
-local result = reply_with_state(inbox, keys, news(keys, redis.call('HGET', inbox, 'high')))
+-- The session that the worker still has may have been closed since, or redone after a failover.
+if known > 0 and redis.call('GETRANGE', keys[5], known - #known_end, known - 1) ~= known_end then
+  known = 0
+end
+local result = reply_with_state(inbox, keys, news(keys, redis.call('HGET', inbox, 'high')), known)
 local repeated = fingerprint ~= '' and redis.call('ZSCORE', seen, fingerprint) ~= false
-result[5] = cmsgpack.pack({ new_fence, fence ~= false, repeated })
+result[5] = cmsgpack.pack({ new_fence, fence ~= false, repeated, known })
 return result

@@ -20,4 +20,4 @@ elseif math.abs(last) ~= step then
 end
 
 if last > 0 then return reply(keys, latest) end
-return reply_with_state(inbox, keys, latest)
+return reply_with_state(inbox, keys, latest, 0)

@@ -13,7 +13,8 @@ local function reply(keys, latest)
   return cmsgpack.pack({ now, offset, latest })
 end
 
-local function reply_with_state(inbox, keys, latest)
+-- The journal is given from the byte `from` on.
+local function reply_with_state(inbox, keys, latest, from)
   local _, _, user, pending, journal = unpack(keys)
   local own = redis.call('HMGET', inbox, 'cursor', 'floor', 'previous', 'strikes')
   local floor, strikes = tonumber(own[2]) or 0, tonumber(own[4]) or 0
@@ -22,6 +23,6 @@ local function reply_with_state(inbox, keys, latest)
     reply(keys, latest),
     cmsgpack.pack(state),
     redis.call('GET', pending) or '',
-    redis.call('GET', journal) or '',
+    redis.call('GETRANGE', journal, from, -1),
   }
 end
