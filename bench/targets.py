@@ -41,6 +41,7 @@ TARGETS = (
     Target("publish to send, p99 ms", f"wake/reveil-roles/{_P99}", "≤", 1 / 2, "restate"),
     Target("CPU ms a run, with servers", f"wake/reveil/{_CPU}", "≤", 1 / 3, "restate"),
     Target("50 kB session: worker CPU ms a run", "session/50-kB/worker CPU ms a run", "≤", 2.5),
+    Target("the same, not kept by the worker", "session/50-kB-cold/worker CPU ms a run", "≤", 2.5),
     # "Does not grow", with room for the noise of a difference between two measurements.
     Target(
         "50 kB session: Redis bytes a step",
@@ -49,9 +50,7 @@ TARGETS = (
         1.2,
         "5-kB",
     ),
-    Target(
-        "50 kB session: Redis µs a step", "session/50-kB/Redis script µs a step", "≤", 1.2, "5-kB"
-    ),
+    Target("50 kB session: Redis µs a step", "session/50-kB/Redis CPU µs a step", "≤", 1.2, "5-kB"),
     Target("slow model: runs at once", "waiting/reveil/runs waiting at once", "≥", 5_000),
     Target("slow model: MB", "waiting/reveil/MB at the peak", "≤", 600),
     Target("slow model: batons lost", "waiting/reveil/batons lost", "≤", 0),

@@ -32,9 +32,9 @@ class _Model:
         return response
 
 
-async def measure(trial: Trial, size: int) -> Figures:
+async def measure(trial: Trial, size: int, count: int = 100) -> Figures:
     """The runs that are measured have sessions of about this size, made by earlier runs."""
-    script, users = _Model(), population.names("u", trial.scaled(200))
+    script, users = _Model(), population.names("u", trial.scaled(count))
     async with scripted(script) as env, staged(trial, AGENT_FILE, [()], env) as stage:
         await population.move_to_noon(stage.client.broker)
         await _each_runs(stage, users)
@@ -57,7 +57,7 @@ async def measure(trial: Trial, size: int) -> Figures:
 
 
 async def _each_runs(stage: Stage, users: list[str]) -> Figures:
-    """Wake every user once, so that each run loads its session anew. Returns what a run cost."""
+    """Wake every user once. Returns what a run cost."""
     first, before = await stage.out(), await _spent(stage)
     await stage.write(users, QUESTION)
     await stage.until_out(first + 2 * len(users))
@@ -67,10 +67,11 @@ async def _each_runs(stage: Stage, users: list[str]) -> Figures:
 
 
 async def _spent(stage: Stage) -> Figures:
-    info = await stage.client.broker.redis.call("INFO", "stats", "commandstats")
+    info = await stage.client.broker.redis.call("INFO", "stats", "cpu")
     return {
         "worker CPU ms": 1000 * stage.trial.processes.cpu_seconds()["worker"],
-        "Redis script µs": info["cmdstat_evalsha"]["usec"],
+        "Redis CPU µs": 1e6
+        * (info["used_cpu_user_main_thread"] + info["used_cpu_sys_main_thread"]),
         "Redis bytes moved": info["total_net_input_bytes"] + info["total_net_output_bytes"],
     }
 
@@ -78,6 +79,7 @@ async def _spent(stage: Stage) -> Figures:
 SYSTEMS = (
     System("5-kB", partial(measure, size=5_000)),
     System("50-kB", partial(measure, size=50_000)),
+    System("50-kB-cold", partial(measure, size=50_000, count=300)),
 )
 BASELINE = "5-kB"
 ROUNDS = 1
