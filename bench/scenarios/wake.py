@@ -29,7 +29,6 @@ SYSTEMS = (
     System("temporal", on_temporal.measure, install=on_temporal.install, offline=True, rounds=1),
     System("dbos", on_dbos.measure, install=on_dbos.install, offline=True, rounds=1),
     System("reveil", on_reveil.measure),
-    System("reveil-function", partial(on_reveil.measure, env={"WAKE_MODEL": "function"})),
     System("reveil-synced", synced),
     System("reveil-roles", partial(on_reveil.measure, layout=SEPARATE_ROLES)),
     System("reveil-function", partial(on_reveil.measure, env={"WAKE_MODEL": "function"}), rounds=1),
