@@ -50,7 +50,9 @@ TARGETS = (
         1.2,
         "5-kB",
     ),
-    Target("50 kB session: Redis µs a step", "session/50-kB/Redis CPU µs a step", "≤", 1.2, "5-kB"),
+    Target(
+        "50 kB session: Redis µs a step", "session/50-kB/Redis script µs a step", "≤", 1.2, "5-kB"
+    ),
     Target("slow model: runs at once", "waiting/reveil/runs waiting at once", "≥", 5_000),
     Target("slow model: MB", "waiting/reveil/MB at the peak", "≤", 600),
     Target("slow model: batons lost", "waiting/reveil/batons lost", "≤", 0),

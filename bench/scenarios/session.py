@@ -15,6 +15,8 @@ from reveil.testing import call, tool_results
 
 _RUNS = 6
 _EXTRA_CALLS = 5
+_ALONE = 80
+_OF_A_STEP = ("Redis script µs", "Redis bytes moved")
 
 
 class _Model:
@@ -45,10 +47,13 @@ async def measure(trial: Trial, size: int, count: int = 100) -> Figures:
             for _ in range(_RUNS):
                 costs.append(await _each_runs(stage, users))
                 sizes.append(script.session_bytes)
-        script.extra = _EXTRA_CALLS
-        longer_costs = [await _each_runs(stage, users) for _ in range(_RUNS // 2)]
-    run, longer = medians_of({"usual": costs, "longer": longer_costs}).values()
-    step = {name: (longer[name] - run[name]) / (2 * _EXTRA_CALLS) for name in longer}
+        # One at a time, since steps that happen to share a round trip also share its cost.
+        alone: dict[str, list[Figures]] = {"run": costs, "short": [], "long": []}
+        for place, user in enumerate(users[-_ALONE:]):
+            script.extra = _EXTRA_CALLS * (place % 2)
+            alone["long" if script.extra else "short"].append(await _each_runs(stage, [user]))
+    run, short, longer = medians_of(alone).values()
+    step = {name: (longer[name] - short[name]) / (2 * _EXTRA_CALLS) for name in _OF_A_STEP}
     return {
         "session kB": sum(sizes) / _RUNS / 1000,
         **{f"{name} a run": cost for name, cost in run.items()},
@@ -67,11 +72,10 @@ async def _each_runs(stage: Stage, users: list[str]) -> Figures:
 
 
 async def _spent(stage: Stage) -> Figures:
-    info = await stage.client.broker.redis.call("INFO", "stats", "cpu")
+    info = await stage.client.broker.redis.call("INFO", "stats", "commandstats")
     return {
         "worker CPU ms": 1000 * stage.trial.processes.cpu_seconds()["worker"],
-        "Redis CPU µs": 1e6
-        * (info["used_cpu_user_main_thread"] + info["used_cpu_sys_main_thread"]),
+        "Redis script µs": info["cmdstat_evalsha"]["usec"],
         "Redis bytes moved": info["total_net_input_bytes"] + info["total_net_output_bytes"],
     }
 
