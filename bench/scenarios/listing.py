@@ -31,19 +31,21 @@ async def measure(trial: Trial, users: int) -> Figures:
         deploy(trial.processes, AGENT_FILE, ()) as settings,
         connect(agent, settings) as client,
     ):
-        await _fill(client, max(1_000, trial.scaled(users)))
+        await _fill(client, count := max(1_000, trial.scaled(users)))
         await until_log_is_rewritten(Stage(trial, client))
         for kind in _KINDS:
             page = getattr(client, kind).page
             second = partial(page, after=(await page()).next)
             figures[f"{kind}, first page"] = await milliseconds(page, 31)
             figures[f"{kind}, second page"] = await milliseconds(second, 31)
+        middle = f"user{count // 10 * 5}"
         views = {  # what else the console asks for
             "totals": client.agent.get,
             "figures": client.figures.get,
             "users by prefix": partial(client.users.page, prefix="user7", limit=8),
             "a user's day": partial(client.runs.day, "user5"),
-            "a user's messages": partial(client.messages.page, user="user5"),
+            "a user's messages": partial(client.messages.page, user=middle),
+            "a user's runs": partial(client.runs.page, user=middle),
         }
         for label, view in views.items():
             figures[label] = await milliseconds(view, 31)

@@ -128,6 +128,13 @@ class Nats:
         The stream's leader answers, since a replica that lags would hide a stored event.
         """
         query = {"seq": sequence, "next_by_subj": subject} if subject else {"seq": sequence}
+        return await self._get(stream, query)
+
+    async def read_last(self, stream: str, subject: str) -> Stored | None:
+        """The latest message on a subject, which JetStream finds with no search."""
+        return await self._get(stream, {"last_by_subj": subject})
+
+    async def _get(self, stream: str, query: object) -> Stored | None:
         try:
             reply, _ = await self._request(
                 f"$JS.API.STREAM.MSG.GET.{stream}", msgspec.json.encode(query)

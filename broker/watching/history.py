@@ -87,12 +87,18 @@ async def _announcements(broker: Broker, sequences: Iterable[int]) -> AsyncItera
 
 async def _backwards(broker: Broker, subject: str, first: int, end: int) -> AsyncIterator[Stored]:
     """Windows grow from the end, so that a recent message costs no scan of the old ones."""
+    latest = await broker.nats.read_last(broker.subjects.outbox_stream, subject)
+    if latest is None:
+        return
+    if first <= latest.seq < end:
+        yield latest
+        end = latest.seq
     width = _BATCH
     while end > first:
         start = max(first, end - width)
         async for stored in _halving(broker, subject, start, end):
             yield stored
-        end, width = start, width * 4
+        end, width = start, width * 16
 
 
 async def _halving(broker: Broker, subject: str, start: int, end: int) -> AsyncIterator[Stored]:
