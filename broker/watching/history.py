@@ -93,12 +93,13 @@ async def _backwards(broker: Broker, subject: str, first: int, end: int) -> Asyn
     if first <= latest.seq < end:
         yield latest
         end = latest.seq
-    width = _BATCH
+    oldest = await broker.nats.read(broker.subjects.outbox_stream, first, subject)
+    first, width = oldest.seq if oldest else end, _BATCH
     while end > first:
         start = max(first, end - width)
         async for stored in _halving(broker, subject, start, end):
             yield stored
-        end, width = start, width * 16
+        end, width = start, width * 4
 
 
 async def _halving(broker: Broker, subject: str, start: int, end: int) -> AsyncIterator[Stored]:
