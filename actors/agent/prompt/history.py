@@ -51,9 +51,7 @@ def is_goal(wake: Wake, entry: Entry) -> bool:
 
 def abandons_a_call(wake: Wake) -> bool:
     """Whether words follow a server tool's call that has no result, which the API refuses."""
-    persona = wake.persona
-    may_have = persona.server_tools or persona.version != wake.session.opened.version
-    if not (may_have and b'"server_tool_use"' in wake.inbox.journal):
+    if b'"server_tool_use"' not in wake.inbox.journal:
         return False
     waiting: set[str] = set()
     abandoned = False
