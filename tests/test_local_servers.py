@@ -279,3 +279,7 @@ def test_a_copy_of_the_folder_leaves_the_originals_servers_alone(tmp_path):
         shutil.copytree(tmp_path / "original", tmp_path / "copy")
         with LocalServers(tmp_path / "copy", nats=False):
             assert original.redis.alive()
+
+
+def test_ports_that_are_chosen_before_any_is_used_differ():
+    assert len({free_port() for _ in range(300)}) == 300

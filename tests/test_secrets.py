@@ -36,9 +36,9 @@ async def all_in_redis(redis, namespace):
 
 async def all_in_streams(nats, namespace):
     found = {}
-    for name in (await nats.api("STREAM.NAMES"))["streams"]:
+    for name in (await nats.api("STREAM.NAMES", {"subject": f"{namespace}.>"}))["streams"]:
         after = 0
-        while namespace in name.lower() and (stored := await nats.read(name, after + 1, ">")):
+        while stored := await nats.read(name, after + 1, ">"):
             after, found[name] = stored.seq, found.get(name, "") + repr(stored.data)
     return found
 
