@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from support import in_turn, keys_of, make_agent
 
 from reveil import Context
+from reveil.broker.broker import connect_servers
 from reveil.broker.queues import timers
 from reveil.broker.servers.nats import Nats, checked
 from reveil.config.seams import CutOffError, Prompt
@@ -113,3 +114,12 @@ async def test_process_that_loses_the_race_to_make_a_stream_starts(bed, monkeypa
     monkeypatch.setattr(Nats, "api", second)
     client = await bed.start(make_agent())
     assert (await client.send("ada", "hi")).text == "re: hi"
+
+
+async def test_closing_amid_a_reconnection_cancels_no_caller(bed):
+    async with connect_servers(bed.settings, 5) as servers:
+        # What nats-py's reconnection leaves behind, when `close` cancels it at that point.
+        transport = servers.nats.client._transport
+        writer = transport._io_writer
+        writer._protocol._get_close_waiter(writer).cancel()
+    assert servers.nats.client.is_closed

@@ -17,6 +17,7 @@ from nats.aio.msg import Msg
 from reveil.broker.servers.nats_security import servers_and_security
 from reveil.broker.servers.replies import Replies
 from reveil.broker.servers.retries import FirstContact, Outage
+from reveil.config.calling import is_failure
 from reveil.config.errors import InvalidInputError, UnavailableError
 from reveil.config.settings import Settings
 
@@ -230,7 +231,12 @@ async def connect_nats(url: str, settings: Settings, patience: float | None) -> 
         with suppress(errors.Error, OSError):
             if client.is_connected:
                 await client.flush(1)
-        await client.close()
+        try:
+            await client.close()
+        except asyncio.CancelledError as error:
+            # Amid a reconnection, nats-py cancels a wait for the socket and then awaits it itself.
+            if not is_failure(error):
+                raise
 
 
 async def _connect(url: str, settings: Settings) -> Client | Exception:
